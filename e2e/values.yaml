@@ -1,8 +1,9 @@
 # What differs on the local cluster.
 defaultToolchain:
-  # There is no registry to pull it from.
+  # The cluster has no route to Docker Hub.
   enabled: false
 probe:
+  vramLimit: 2Mi
   extraArgs: [--crossover-budget=1, --case-timeout=40]
 drift:
   # A simulated GPU's speed is whatever the host can spare.

@@ -6,10 +6,24 @@ use sha2::{Digest, Sha256};
 
 fn main() -> io::Result<()> {
     let mut hash = Sha256::new();
-    hash_folder(Path::new("src"), &mut hash)?;
-    println!("cargo::rustc-env=PROBE_HARNESS_HASH={}", hex::encode(hash.finalize()));
-    println!("cargo::rustc-env=PROBE_COMMIT={}", commit().unwrap_or_default());
-    println!("cargo::rerun-if-changed=src");
+    for folder in ["src", "../gpu/src"] {
+        hash_folder(Path::new(folder), &mut hash)?;
+        println!("cargo::rerun-if-changed={folder}");
+    }
+    println!(
+        "cargo::rustc-env=PROBE_HARNESS_HASH={}",
+        hex::encode(hash.finalize())
+    );
+    println!(
+        "cargo::rustc-env=PROBE_COMMIT={}",
+        commit().unwrap_or_default()
+    );
+    // The tests that read real nodes' files show as ignored without them.
+    println!("cargo::rerun-if-env-changed=ROCM_CAPTURES");
+    println!("cargo::rustc-check-cfg=cfg(captures)");
+    if env::var_os("ROCM_CAPTURES").is_some() {
+        println!("cargo::rustc-cfg=captures");
+    }
     println!("cargo::rerun-if-env-changed=ROCM_CONTRACT_COMMIT");
     // A development build keeps the last commit at which these sources changed, to spare a rebuild on every other.
     if env::var("PROFILE").is_ok_and(|profile| profile == "release")
@@ -22,18 +36,35 @@ fn main() -> io::Result<()> {
 
 fn commit() -> Option<String> {
     env::var("ROCM_CONTRACT_COMMIT").ok().or_else(|| {
-        let changes = git(&["status", "--porcelain", "--", "src", "../contract/src", "../host/src"])?;
+        let changes = git(&[
+            "status",
+            "--porcelain",
+            "--",
+            "src",
+            "../contract/src",
+            "../gpu/src",
+            "../host/src",
+        ])?;
         Some(git(&["rev-parse", "HEAD"])? + if changes.is_empty() { "" } else { "-dirty" })
     })
 }
 
 fn git(arguments: &[&str]) -> Option<String> {
-    let output = Command::new("git").arg("--no-optional-locks").args(arguments).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let output = Command::new("git")
+        .arg("--no-optional-locks")
+        .args(arguments)
+        .output()
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn hash_folder(folder: &Path, hash: &mut Sha256) -> io::Result<()> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     for path in paths {
         if path.is_dir() {

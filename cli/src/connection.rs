@@ -25,7 +25,7 @@ pub struct Connection {
     /// The kubeconfig user to use.
     #[arg(long, global = true, value_name = "NAME")]
     user: Option<String>,
-    /// The namespace of the pod to explain.
+    /// The namespace of the pod or workload to explain.
     #[arg(short, long, global = true, value_name = "NAME")]
     namespace: Option<String>,
     /// The address of the API server.
@@ -57,7 +57,11 @@ fn timeout(text: &str) -> Result<Duration> {
         Ok(seconds) => Duration::from_secs(seconds),
         Err(_) => text.parse::<SignedDuration>()?.try_into()?,
     };
-    Ok(if duration.is_zero() { Duration::MAX } else { duration })
+    Ok(if duration.is_zero() {
+        Duration::MAX
+    } else {
+        duration
+    })
 }
 
 impl Connection {
@@ -70,7 +74,10 @@ impl Connection {
             config.default_namespace.clone_from(namespace);
         }
         if let Some(token) = &self.token {
-            config.auth_info = kube::config::AuthInfo { token: Some(token.clone().into()), ..Default::default() };
+            config.auth_info = kube::config::AuthInfo {
+                token: Some(token.clone().into()),
+                ..Default::default()
+            };
         }
         if let Some(user) = &self.impersonate {
             config.auth_info.impersonate = Some(user.clone());
@@ -81,17 +88,38 @@ impl Connection {
         if let Some(file) = &self.certificate_authority {
             (config.root_cert, config.root_cert_file) = (None, Some(file.clone()));
         }
-        config.accept_invalid_certs = self.insecure_skip_tls_verify.unwrap_or(config.accept_invalid_certs);
+        config.accept_invalid_certs = self
+            .insecure_skip_tls_verify
+            .unwrap_or(config.accept_invalid_certs);
         Ok(config)
     }
 
+    /// Whether there is a cluster to ask, or one was asked for by a flag.
+    pub async fn is_configured(&self) -> bool {
+        let is_named =
+            self.kubeconfig.is_some() || self.context.is_some() || self.cluster.is_some();
+        is_named || self.configured().await.is_ok()
+    }
+
+    /// That of `--namespace`, and not the context's.
+    pub fn named_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     async fn configured(&self) -> Result<Config> {
-        let options =
-            KubeConfigOptions { context: self.context.clone(), cluster: self.cluster.clone(), user: self.user.clone() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            cluster: self.cluster.clone(),
+            user: self.user.clone(),
+        };
         if let Some(file) = &self.kubeconfig {
-            return Ok(Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?);
+            return Ok(
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+            );
         }
-        let names_an_entry = [&self.context, &self.cluster, &self.user].into_iter().any(Option::is_some);
+        let names_an_entry = [&self.context, &self.cluster, &self.user]
+            .into_iter()
+            .any(Option::is_some);
         match (Config::from_kubeconfig(&options).await, &self.server) {
             (Ok(config), _) => Ok(config),
             (Err(error), _) if names_an_entry => Err(error.into()),

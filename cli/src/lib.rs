@@ -1,14 +1,19 @@
-//! `kubectl rocm`. Each command's logic is a plain function over a [`Cluster`]; `commands` adds the I/O.
+//! `kubectl rocm`. Each command's logic is a plain function over a [`Cluster`]; its module in `commands` adds the I/O.
 #![forbid(unsafe_code)]
 
 mod api;
-mod args;
 pub mod cluster;
 mod commands;
 mod complete;
 mod connection;
 pub mod diff;
+pub mod doctor;
 pub mod explain;
+pub mod finding;
+pub mod image;
+pub mod import;
+pub mod incident;
+mod input;
 pub mod matrix;
 pub mod output;
 pub mod review;
@@ -26,20 +31,34 @@ pub use self::cluster::Cluster;
 
 /// The command line, from which the flag reference is made.
 pub fn command() -> clap::Command {
-    args::Cli::command()
+    commands::Cli::command()
 }
 
 pub fn main() -> ExitCode {
     let run = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         match complete::requested_words() {
             Some(words) => runtime.block_on(complete::answer(&words)),
-            None => runtime.block_on(commands::run(args::Cli::parse())),
+            None => runtime.block_on(commands::run(commands::Cli::parse())),
         }
     };
-    let Err(error) = run() else { return ExitCode::SUCCESS };
-    if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-        _ = writeln!(io::stderr(), "error: {}", output::printable(&format!("{error:#}")));
+    let Err(error) = run() else {
+        return ExitCode::SUCCESS;
+    };
+    if error
+        .downcast_ref::<io::Error>()
+        .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
+        _ = writeln!(
+            io::stderr(),
+            "error: {}",
+            output::printable(&format!("{error:#}"))
+        );
     }
-    ExitCode::from(if error.is::<review::Refusal>() { 1 } else { 2 })
+    let is_negative = error.is::<review::Refusal>()
+        || error.is::<incident::GpusFailed>()
+        || matches!(error.downcast_ref(), Some(doctor::Unwell::Failed(_)));
+    ExitCode::from(if is_negative { 1 } else { 2 })
 }

@@ -11,7 +11,9 @@ pub const HOST_TOOLCHAIN: &str = "host";
 pub const FINGERPRINT_PREFIX: &str = "rocmhip-";
 
 /// What a node brings to a combination.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub struct Platform {
     /// The gfx target, such as gfx942.
@@ -39,7 +41,9 @@ pub struct Platform {
 }
 
 /// What user space brings to a combination.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub struct Toolchain {
     /// The HIP version, such as 6.3.42134.
@@ -68,7 +72,9 @@ pub struct Toolchain {
 }
 
 /// A platform with a toolchain.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Combination {
     /// The device and its kernel driver.
     pub platform: Platform,
@@ -94,13 +100,39 @@ impl Platform {
 
     /// The value of the `platform` label, such as `gfx942-3f9c0a7be1d24c55`.
     pub fn id(&self) -> String {
-        let gfx: String = self.gfx.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+        let gfx: String = self
+            .gfx
+            .chars()
+            .filter(char::is_ascii_alphanumeric)
+            .take(32)
+            .collect();
         let gfx = if gfx.is_empty() { "gfx" } else { &gfx };
         format!("{gfx}-{}", digest_fields("platform/v1", self.fields()))
     }
 }
 
 impl Toolchain {
+    /// With a compiler version such as `19+27623a2218181d0f`.
+    #[must_use]
+    pub fn with_compiler_build(&self, build: &str) -> Self {
+        let plain = self.without_compiler_build(build);
+        let version = plain.compiler_version.as_deref().unwrap_or_default();
+        Self {
+            compiler_version: Some(format!("{version}+{build}")),
+            ..plain
+        }
+    }
+
+    #[must_use]
+    pub fn without_compiler_build(&self, build: &str) -> Self {
+        let version = self.compiler_version.as_deref().unwrap_or_default();
+        let plain = version.trim_end_matches(&format!("+{build}"));
+        Self {
+            compiler_version: (!plain.is_empty()).then(|| plain.to_owned()),
+            ..self.clone()
+        }
+    }
+
     pub fn fields(&self) -> Vec<Field> {
         vec![
             ("hipVersion", Some(self.hip_version.clone())),
@@ -115,7 +147,10 @@ impl Toolchain {
 
 impl Combination {
     pub fn new(platform: &Platform, toolchain: &Toolchain) -> Self {
-        Self { platform: platform.clone(), toolchain: toolchain.clone() }
+        Self {
+            platform: platform.clone(),
+            toolchain: toolchain.clone(),
+        }
     }
 
     pub fn fields(&self) -> Vec<Field> {
@@ -123,7 +158,10 @@ impl Combination {
     }
 
     pub fn fingerprint(&self) -> String {
-        format!("{FINGERPRINT_PREFIX}{}", digest_fields("combination/v1", self.fields()))
+        format!(
+            "{FINGERPRINT_PREFIX}{}",
+            digest_fields("combination/v1", self.fields())
+        )
     }
 }
 
@@ -151,5 +189,11 @@ pub fn short_digest(domain: &str, parts: impl IntoIterator<Item = impl AsRef<str
 
 // Absent fields are left out, so a field added later leaves existing fingerprints as they are.
 fn digest_fields(domain: &str, fields: Vec<Field>) -> String {
-    short_digest(domain, fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).flatten())
+    short_digest(
+        domain,
+        fields
+            .into_iter()
+            .filter_map(|(name, value)| Some([name.to_owned(), value?]))
+            .flatten(),
+    )
 }

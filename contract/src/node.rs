@@ -6,10 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    drift::Baseline,
+    baseline::Baseline,
+    cordon::Cordon,
     evidence::Evidence,
+    history::Doubt,
     identity::{Combination, HOST_TOOLCHAIN, Platform, Toolchain, set_name},
+    links::Links,
     verdict::Verdict,
+    vitals::Warning,
 };
 
 /// Whether the gate closes GPUs and refuses pods, or only reports what it would do.
@@ -55,6 +59,9 @@ pub struct NodeReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
     pub evidence: Vec<Evidence>,
+    /// The links between the node's physical GPUs, where it has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<Links>,
     /// Tests that could not be made. They close nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
@@ -63,14 +70,37 @@ pub struct NodeReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
     pub offered: Vec<String>,
+    /// The names by which resource claims may be given those GPUs. Absent unless the node serves DRA.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub claimable: Option<Vec<String>>,
     /// The GPUs that new pods are not given, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
-    pub closed: Vec<Closure>,
+    pub closed: Vec<ClosedGpus>,
     /// In audit mode, the offered GPUs that enforce mode would close.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
-    pub would_close: Vec<Closure>,
+    pub would_close: Vec<ClosedGpus>,
+    /// The faults of physical GPUs, including GPUs that have left the node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub faults: Vec<Fault>,
+    /// The physical GPUs that people have taken out of service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub cordons: Vec<Cordon>,
+    /// For each failed GPU, the pods whose results are in doubt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub in_doubt: Vec<Doubt>,
+    /// Signs of trouble in the GPUs' counters and links. They are drift, and close nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub warnings: Vec<Warning>,
+    /// The most other physical GPUs that any one reaches over XGMI. Absent on a node with one GPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xgmi_peers: Option<u32>,
     /// What is wrong with the node, such as a missing driver or a card that cannot compute.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
@@ -78,6 +108,10 @@ pub struct NodeReport {
     /// The group that owns /dev/kfd. A pod that is not root needs it in supplementalGroups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device_group_id: Option<u32>,
+    /// Other groups that own render nodes. A pod that is not root needs them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub render_group_ids: Vec<u32>,
     /// The probe pod that the agent is waiting for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe_request: Option<ProbeRequest>,
@@ -114,14 +148,23 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.to_owned(), message: message.into(), card: None }
+        Self {
+            reason: reason.to_owned(),
+            message: message.into(),
+            card: None,
+        }
     }
 }
 
 /// What identical GPUs have in common.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about hardware")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "independent facts about hardware"
+)]
 pub struct Model {
     /// The part of the GPU's identity that is reviewed.
     pub platform: Platform,
@@ -156,7 +199,9 @@ pub struct Model {
 /// Whether each of a node's GPUs is served unless asked otherwise: an integrated one beside a discrete one is not.
 pub fn eligible_by_default<T>(gpus: &[T], is_integrated: impl Fn(&T) -> bool) -> Vec<bool> {
     let has_discrete = !gpus.iter().all(&is_integrated);
-    gpus.iter().map(|gpu| !(has_discrete && is_integrated(gpu))).collect()
+    gpus.iter()
+        .map(|gpu| !(has_discrete && is_integrated(gpu)))
+        .collect()
 }
 
 /// Identical GPUs.
@@ -197,23 +242,43 @@ pub struct Inconclusive {
     pub toolchain: String,
     /// The GPUs' IDs.
     pub ids: Vec<String>,
-    /// Why nothing was learnt.
+    /// Why the test gave no result.
     pub reason: String,
 }
 
 /// GPUs that are closed for one reason.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Closure {
+pub struct ClosedGpus {
     /// The GPUs' IDs.
     pub ids: Vec<String>,
     /// Why they are closed.
     pub reason: Verdict,
-    /// The same for people, with the command that would change it where there is one.
+    /// A description in words.
     pub message: String,
+}
+
+/// Something that is held against a physical GPU until it passes a test.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Fault {
+    /// The GPU's PCI address.
+    pub address: String,
+    /// The GPU's unique ID in hexadecimal, where it has one. The fault then follows it to any address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unique_id: Option<String>,
+    /// The IDs of the devices that it closes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ids: Vec<String>,
+    /// The toolchain under which the GPU failed a combination that it had passed. Absent for a fault of the hardware's health.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_toolchain: Option<String>,
+    /// What happened.
+    pub cause: String,
 }
 
 /// An agent's call for a probe pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ProbeRequest {
     /// Names this attempt. The operator answers under the same ID in status.probe.
     #[schemars(regex(pattern = r"^[0-9a-f]{16}$"))]
@@ -222,6 +287,20 @@ pub struct ProbeRequest {
     pub toolchain: String,
     /// The revision of that toolchain which the agent expects.
     pub revision: String,
+    /// The most time that soaks add to the pod's deadline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak_seconds: Option<u32>,
+}
+
+/// Whether `name` still stands, among a node's `toolchains`, for the versions that were `tested` under it.
+pub fn is_current<'a>(
+    toolchains: impl IntoIterator<Item = (&'a String, &'a Toolchain)>,
+    name: &str,
+    tested: &Combination,
+) -> bool {
+    toolchains
+        .into_iter()
+        .any(|(known, versions)| known == name && *versions == tested.toolchain)
 }
 
 impl NodeReport {
@@ -239,38 +318,54 @@ impl NodeReport {
 
     /// The toolchain that labels and columns describe: the host's, or else the default one.
     pub fn main_toolchain(&self) -> Option<&NamedToolchain> {
-        let host = self.toolchains.iter().find(|named| named.name == HOST_TOOLCHAIN);
+        let host = self
+            .toolchains
+            .iter()
+            .find(|named| named.name == HOST_TOOLCHAIN);
         host.or_else(|| self.toolchains.iter().find(|named| named.default))
     }
 
     /// The name of the node's platforms with the main toolchain.
     pub fn main_fingerprint(&self) -> Option<String> {
         let main = &self.main_toolchain()?.toolchain;
-        set_name(&self.platforms().into_iter().map(|platform| Combination::new(platform, main).fingerprint()).collect())
+        set_name(
+            &self
+                .platforms()
+                .into_iter()
+                .map(|platform| Combination::new(platform, main).fingerprint())
+                .collect(),
+        )
     }
 
     /// The evidence under the main toolchain or, where there is no such toolchain, all of it.
     pub fn main_evidence(&self) -> impl Iterator<Item = &Evidence> {
         let main = self.main_toolchain().map(|named| &named.toolchain);
-        self.evidence.iter().filter(move |found| main.is_none_or(|main| found.combination.toolchain == *main))
+        self.evidence
+            .iter()
+            .filter(move |found| main.is_none_or(|main| found.combination.toolchain == *main))
     }
 
     /// Every eligible platform with every current toolchain, tested or not.
     pub fn combinations(&self) -> impl Iterator<Item = (&NamedToolchain, Combination)> {
         self.platforms().into_iter().flat_map(|platform| {
-            self.toolchains.iter().map(|named| (named, Combination::new(platform, &named.toolchain)))
+            self.toolchains
+                .iter()
+                .map(|named| (named, Combination::new(platform, &named.toolchain)))
         })
     }
 
-    /// Whether the toolchain that gave `found` is still what its name stands for.
     pub fn is_current(&self, found: &Evidence) -> bool {
-        let is_same = |named: &NamedToolchain| {
-            named.name == found.toolchain_name && named.toolchain == found.combination.toolchain
-        };
-        self.toolchains.iter().any(is_same)
+        let toolchains = self.toolchains.iter();
+        is_current(
+            toolchains.map(|named| (&named.name, &named.toolchain)),
+            &found.toolchain_name,
+            &found.combination,
+        )
     }
 
     pub fn evidence_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Evidence> {
-        self.evidence.iter().filter(move |found| found.ids.iter().any(|tested| tested == id))
+        self.evidence
+            .iter()
+            .filter(move |found| found.ids.iter().any(|tested| tested == id))
     }
 }

@@ -22,6 +22,9 @@ pub struct Conformance {
     pub features: Vec<String>,
     /// A digest of every case's status and, where the output is deterministic, its checksum.
     pub digest: String,
+    /// A digest that tells builds of the compiler apart, where its version does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler_build: Option<String>,
 }
 
 impl Conformance {
@@ -35,7 +38,9 @@ impl Conformance {
 
     /// Lists only the first `limit` failures, and counts the rest.
     pub fn list_at_most(&mut self, limit: usize) {
-        self.unlisted_failures = (self.failed() - self.failures.len().min(limit)).try_into().unwrap_or(u32::MAX);
+        self.unlisted_failures = (self.failed() - self.failures.len().min(limit))
+            .try_into()
+            .unwrap_or(u32::MAX);
         self.failures.truncate(limit);
     }
 
@@ -45,18 +50,43 @@ impl Conformance {
     }
 }
 
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+#[expect(
+    clippy::trivially_copy_pass_by_ref,
+    reason = "serde passes a reference"
+)]
 fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
+/// How much of one GPU a run tested.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Coverage {
+    /// The compute units on which every SIMD ran.
+    pub units_tested: u32,
+    /// The GPU's compute units.
+    pub units_total: u32,
+    /// The VRAM that was written and checked.
+    pub vram_tested_bytes: u64,
+    /// The GPU's VRAM, free or not.
+    pub vram_total_bytes: u64,
+    /// The links to other physical GPUs that data was checked over.
+    pub links_tested: u32,
+    /// The other physical GPUs that were in the run. The link to the host is always tested.
+    pub links_total: u32,
+}
+
 /// A case that failed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Failure {
     /// The case's name, by which a review can waive it.
     pub case: String,
     /// The suite version that introduced the case.
     pub since: u32,
+    /// Whether another GPU of the combination has passed the case. It then counts even if it is newer than the review.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub others_pass: bool,
     /// What went wrong.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -65,7 +95,8 @@ pub struct Failure {
 /// From what size an FP32 GEMM is faster on the GPU than on the CPU.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Crossover {
-    /// n<size>, or not-observed-through-n<last>.
+    /// n<size> if the GPU beats the CPU from that matrix size on. not-observed-through-n<last> if the CPU won at the
+    /// last size that was timed, which is not an error.
     pub label: String,
     /// What computed the GPU's side, such as rocblas.
     pub provider: String,

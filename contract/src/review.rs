@@ -6,7 +6,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{identity::Combination, results::Failure};
+use crate::{
+    authorship::Authorship,
+    identity::{Combination, Platform, Toolchain},
+    quorum::standing,
+    results::Failure,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Decision {
@@ -31,10 +36,10 @@ pub struct Review {
     /// Approved or Revoked. A revocation outweighs every approval until it is deleted.
     #[schemars(length(max = 8))]
     pub decision: Decision,
-    /// Who decided.
+    /// Who decided, in the writer's own words. The writer is in authorship.
     #[schemars(length(min = 1, max = 253))]
     pub reviewer: String,
-    /// Why.
+    /// The reason that the person gave.
     #[schemars(length(min = 1, max = 4096))]
     pub reason: String,
     /// When an approval ends. A revocation never does.
@@ -44,19 +49,30 @@ pub struct Review {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(max = 128)))]
     pub waived_cases: Vec<String>,
-    /// The suite version that was reviewed. Cases added after it close no GPU.
+    /// The suite version that was reviewed. A case added after it closes only a GPU that fails where others pass.
     #[schemars(range(min = 1))]
     pub suite_version: u32,
+    /// The build of the compiler that was reviewed. Another build is another combination. Absent means any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128))]
+    pub compiler_build: Option<String>,
     /// The digest of the acceptance record that was reviewed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub record_digest: Option<String>,
+    /// Who wrote the review and who last changed it. Leave it out: the cluster fills it in.
+    #[serde(default, skip_serializing_if = "Authorship::is_unknown")]
+    pub authorship: Authorship,
 }
 
 impl Review {
     /// Whether the readable fields, which are what a person checks, are those of the fingerprint.
     pub fn is_consistent(&self) -> bool {
         self.fingerprint == self.combination.fingerprint()
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
     }
 }
 
@@ -65,20 +81,31 @@ impl Review {
 pub struct Approval {
     pub waived_cases: BTreeSet<String>,
     pub suite_version: u32,
-    /// When the last of them ends.
+    /// When too few of them are left.
     pub expires_at: Option<Timestamp>,
     pub toolchain_names: BTreeSet<String>,
+    /// Absent if they cover any.
+    pub compiler_builds: Option<BTreeSet<String>>,
 }
 
 impl Approval {
+    /// Results from before builds were recorded have none, and stand.
+    pub fn covers_build(&self, build: Option<&str>) -> bool {
+        let both = self.compiler_builds.as_ref().zip(build);
+        both.is_none_or(|(reviewed, build)| reviewed.contains(build))
+    }
+
     pub fn excuses(&self, failure: &Failure) -> bool {
-        failure.since > self.suite_version || self.waived_cases.contains(&failure.case)
+        let is_new_to_all = failure.since > self.suite_version && !failure.others_pass;
+        is_new_to_all || self.waived_cases.contains(&failure.case)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
     Approved(Approval),
+    /// These people have approved it, and more must.
+    Waiting(BTreeSet<String>),
     Revoked,
     Expired,
     Unreviewed,
@@ -88,36 +115,77 @@ pub enum Standing {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Standings {
     reviewed: BTreeMap<String, (Combination, Standing)>,
+    /// The compiler builds that approvals name for each toolchain, on any platform and even once they have ended.
+    compiler_builds: BTreeMap<Toolchain, BTreeSet<String>>,
+    /// How many people an approval takes.
+    pub required: usize,
     /// The next expiry, at which these standings must be worked out again.
     pub valid_until: Option<Timestamp>,
 }
 
 impl Standings {
-    pub fn at<'a>(now: Timestamp, reviews: impl IntoIterator<Item = &'a Review>) -> Self {
+    pub fn at<'a>(
+        now: Timestamp,
+        required: usize,
+        reviews: impl IntoIterator<Item = &'a Review>,
+    ) -> Self {
         let mut by_fingerprint: BTreeMap<String, Vec<&Review>> = BTreeMap::new();
+        let mut compiler_builds: BTreeMap<Toolchain, BTreeSet<String>> = BTreeMap::new();
         for review in reviews {
+            if let (Decision::Approved, Some(build)) = (review.decision, &review.compiler_build) {
+                let toolchain = review.combination.toolchain.clone();
+                compiler_builds
+                    .entry(toolchain)
+                    .or_default()
+                    .insert(build.clone());
+            }
             // A revocation that contradicts itself revokes both of the things that it could mean.
             if review.decision == Decision::Revoked {
-                by_fingerprint.entry(review.fingerprint.clone()).or_default().push(review);
+                by_fingerprint
+                    .entry(review.fingerprint.clone())
+                    .or_default()
+                    .push(review);
             }
             if review.decision == Decision::Revoked || review.is_consistent() {
-                by_fingerprint.entry(review.combination.fingerprint()).or_default().push(review);
+                by_fingerprint
+                    .entry(review.combination.fingerprint())
+                    .or_default()
+                    .push(review);
             }
         }
-        let expiries = by_fingerprint.values().flatten().filter_map(|review| review.expires_at);
+        let expiries = by_fingerprint
+            .values()
+            .flatten()
+            .filter_map(|review| review.expires_at);
         let valid_until = expiries.filter(|end| *end > now).min();
         let reviewed = by_fingerprint
             .into_iter()
             .map(|(fingerprint, reviews)| {
-                let described = reviews.iter().find(|review| review.is_consistent()).unwrap_or(&reviews[0]);
-                (fingerprint, (described.combination.clone(), standing(&reviews, now)))
+                let described = reviews
+                    .iter()
+                    .find(|review| review.is_consistent())
+                    .unwrap_or(&reviews[0]);
+                (
+                    fingerprint,
+                    (
+                        described.combination.clone(),
+                        standing(&reviews, required, now),
+                    ),
+                )
             })
             .collect();
-        Self { reviewed, valid_until }
+        Self {
+            reviewed,
+            compiler_builds,
+            required,
+            valid_until,
+        }
     }
 
     pub fn of(&self, fingerprint: &str) -> &Standing {
-        self.reviewed.get(fingerprint).map_or(&Standing::Unreviewed, |(_, standing)| standing)
+        self.reviewed
+            .get(fingerprint)
+            .map_or(&Standing::Unreviewed, |(_, standing)| standing)
     }
 
     pub fn approval(&self, fingerprint: &str) -> Option<&Approval> {
@@ -131,28 +199,39 @@ impl Standings {
         self.approval(&combination.fingerprint()).is_some()
     }
 
+    /// The name of `toolchain` with this `build` of its compiler, on a node that has `platforms`.
+    ///
+    /// A version does not tell every two compilers apart. The build that was approved first keeps the plain version,
+    /// and so its fingerprint. Any other has its build added to the version, which makes it another combination.
+    pub fn distinguish<'a>(
+        &self,
+        toolchain: &Toolchain,
+        build: &str,
+        platforms: impl IntoIterator<Item = &'a Platform>,
+    ) -> Toolchain {
+        let plain = toolchain.without_compiler_build(build);
+        let exact = toolchain.with_compiler_build(build);
+        let approval = |platform| self.approval(&Combination::new(platform, &plain).fingerprint());
+        let approvals: Vec<&Approval> = platforms.into_iter().filter_map(approval).collect();
+        let is_plain = if approvals.is_empty() {
+            // Reviews on other platforms decide, so that one image has one name throughout the fleet.
+            match self.compiler_builds.get(&plain) {
+                Some(builds) => builds.contains(build),
+                None => !self.compiler_builds.contains_key(&exact),
+            }
+        } else {
+            approvals.iter().all(|one| one.covers_build(Some(build)))
+        };
+        if is_plain { plain } else { exact }
+    }
+
     /// Every combination with a live approval, by fingerprint.
     pub fn approved(&self) -> impl Iterator<Item = (&str, &Combination, &Approval)> {
-        self.reviewed.iter().filter_map(|(fingerprint, (combination, standing))| match standing {
-            Standing::Approved(approval) => Some((fingerprint.as_str(), combination, approval)),
-            _ => None,
-        })
+        self.reviewed
+            .iter()
+            .filter_map(|(fingerprint, (combination, standing))| match standing {
+                Standing::Approved(approval) => Some((fingerprint.as_str(), combination, approval)),
+                _ => None,
+            })
     }
-}
-
-fn standing(reviews: &[&Review], now: Timestamp) -> Standing {
-    if reviews.iter().any(|review| review.decision == Decision::Revoked) {
-        return Standing::Revoked;
-    }
-    let live: Vec<&&Review> = reviews.iter().filter(|review| review.expires_at.is_none_or(|end| now < end)).collect();
-    let Some(suite_version) = live.iter().map(|review| review.suite_version).max() else {
-        return Standing::Expired;
-    };
-    let ends: Option<Vec<Timestamp>> = live.iter().map(|review| review.expires_at).collect();
-    Standing::Approved(Approval {
-        waived_cases: live.iter().flat_map(|review| review.waived_cases.iter().cloned()).collect(),
-        suite_version,
-        expires_at: ends.and_then(|ends| ends.into_iter().max()),
-        toolchain_names: live.iter().filter_map(|review| review.toolchain_name.clone()).collect(),
-    })
 }

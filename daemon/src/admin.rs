@@ -21,8 +21,10 @@ pub trait Observed: Send + Sync + 'static {
 }
 
 pub async fn serve(listener: TcpListener, program: Arc<dyn Observed>) {
-    let routes =
-        Router::new().route("/healthz", get(alive)).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    let routes = Router::new()
+        .route("/healthz", get(alive))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
     if let Err(error) = axum::serve(listener, routes.with_state(program)).await {
         tracing::error!(%error, "serving metrics");
     }
@@ -37,13 +39,18 @@ async fn alive(State(program): State<Arc<dyn Observed>>) -> &'static str {
 async fn ready(State(program): State<Arc<dyn Observed>>) -> (StatusCode, String) {
     match program.waiting_for().as_slice() {
         [] => (StatusCode::OK, "ready\n".to_owned()),
-        missing => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {}\n", missing.join(", "))),
+        missing => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("waiting for {}\n", missing.join(", ")),
+        ),
     }
 }
 
 async fn metrics(State(program): State<Arc<dyn Observed>>) -> impl IntoResponse {
     let mut scrape = Scrape::default();
     program.measure(&mut scrape);
-    let text = scrape.encode().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+    let text = scrape
+        .encode()
+        .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
 }

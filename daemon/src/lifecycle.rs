@@ -20,10 +20,19 @@ pub struct LogOptions {
 }
 
 pub fn start_logging(options: &LogOptions) {
-    let levels = Targets::new().with_default(Level::WARN.min(options.log_level)).with_target("rocm", options.log_level);
+    let levels = Targets::new()
+        .with_default(Level::WARN.min(options.log_level))
+        .with_target("rocm", options.log_level);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-    let lines = if options.log_json { lines.json().boxed() } else { lines.boxed() };
-    tracing_subscriber::registry().with(lines).with(levels).init();
+    let lines = if options.log_json {
+        lines.json().boxed()
+    } else {
+        lines.boxed()
+    };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(levels)
+        .init();
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +59,10 @@ impl Tasks {
 
     /// Waits for SIGTERM or SIGINT. It is an error if a task ends first. The tasks run on until this is dropped.
     pub async fn until_stopped(&mut self) -> Result<(), Error> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}

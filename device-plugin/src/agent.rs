@@ -1,181 +1,187 @@
-//! What the agent knows, and the one place from which conclusions are drawn and passed on.
+//! Where the adapters meet the core: events go in, and each effect goes out to the adapter that performs it.
+//!
+//! The core's lock is held only while it computes. Nothing here waits for a disk, sysfs or the network.
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use jiff::Timestamp;
-use rocm_contract::{
-    node::{NodeReport, Problem},
-    review::Standings,
-    text::clip,
+use rocm_agent_core::{
+    Core, Effect, Event, Grant, Now, ProbeJob, Refusal, Request, RequestId, Saved, State,
+    offers::Resources, pool::Pool,
 };
-use rocm_crds::PROBE_RESOURCE;
-use rocm_daemon::{describe, lock};
-use tokio::sync::{Notify, watch};
-
-use crate::{
-    hardware::LazyTopology,
-    options::Options,
-    probing::Probes,
-    rules::{
-        gate,
-        health::Readings,
-        offers::{self, Resources, Unit},
-        state::State,
-    },
-    store,
+use rocm_contract::{history::History, node::NodeReport};
+use rocm_daemon::lock;
+use tokio::{
+    sync::{Notify, mpsc, oneshot, watch},
+    time::{Instant, timeout_at},
 };
 
-const MAX_PROBLEMS: usize = 64;
+use crate::{log, options::Options};
+
+/// What is asked of the probing adapter, for the job with an ID.
+#[derive(Debug)]
+pub enum ProbeOrder {
+    Start(ProbeJob),
+    Stop(Vec<String>),
+    Close,
+}
+
+pub type ProbeOrders = mpsc::UnboundedReceiver<(String, ProbeOrder)>;
+/// Absent until the core has given its first.
+pub type Latest<T> = watch::Receiver<Option<Arc<T>>>;
 
 pub struct Agent {
     pub options: Options,
-    knowledge: Mutex<Knowledge>,
-    /// Absent until the first scan.
-    pub reports: watch::Sender<Option<Arc<NodeReport>>>,
-    pub resources: watch::Sender<Resources>,
-    pub states: watch::Sender<Arc<State>>,
-    /// Wakes the probe scheduler.
-    pub changed: Notify,
+    started: Instant,
+    core: Mutex<Core>,
+    replies: Mutex<Replies>,
+    deadline: watch::Sender<Option<Duration>>,
+    state: watch::Sender<Option<Arc<State>>>,
+    report: watch::Sender<Option<Arc<NodeReport>>>,
+    history: watch::Sender<Option<Arc<History>>>,
+    resources: watch::Sender<Option<Arc<Resources>>>,
+    pool: watch::Sender<Option<Arc<Pool>>>,
+    usage_wanted: Notify,
+    probe_orders: mpsc::UnboundedSender<(String, ProbeOrder)>,
 }
 
 #[derive(Default)]
-pub struct Knowledge {
-    pub state: State,
-    pub standings: Standings,
-    pub scanned: bool,
-    pub scan_problems: Vec<Problem>,
-    pub readings: Readings,
-    pub topology: Option<Arc<LazyTopology>>,
-    pub device_group_id: Option<u32>,
-    /// Whether the CDI spec on disk names the GPUs as they are now.
-    pub has_cdi_spec: bool,
-    pub probes: Probes,
-    /// Whether the contract has a status. Unknown until the API server has answered.
-    pub contract_has_status: Option<bool>,
-    pub reviews_synced: bool,
-    pub publish_error: Option<String>,
-    /// How many readers each device list has, by resource. A list with none has no entry.
-    pub open_streams: BTreeMap<String, usize>,
-    pub allocations: BTreeMap<&'static str, usize>,
-    pub own_problems: BTreeMap<&'static str, String>,
+struct Replies {
+    last_id: u64,
+    awaited: BTreeMap<RequestId, oneshot::Sender<Result<Grant, Refusal>>>,
 }
 
 impl Agent {
-    pub fn new(options: Options) -> Self {
-        let mut knowledge = Knowledge::default();
-        let folder = options.on_host(&options.state_dir);
-        match store::load(&folder) {
-            Ok(state) => knowledge.state = state,
-            Err(error) => {
-                knowledge
-                    .own_problems
-                    .insert("StateUnreadable", format!("{}; every GPU is tested again", describe(&error)));
-            }
-        }
-        knowledge.standings = Standings::at(Timestamp::now(), &knowledge.state.reviews);
-        knowledge.probes = Probes::after_restart(&folder);
-        Self {
+    pub fn new(options: Options, saved: Saved) -> (Arc<Self>, ProbeOrders) {
+        let started = Instant::now();
+        let (probe_orders, orders) = mpsc::unbounded_channel();
+        let agent = Self {
+            core: Mutex::new(Core::new(options.settings(), saved, now(started))),
             options,
-            states: watch::Sender::new(Arc::new(knowledge.state.clone())),
-            knowledge: Mutex::new(knowledge),
-            reports: watch::Sender::default(),
+            started,
+            replies: Mutex::default(),
+            deadline: watch::Sender::default(),
+            state: watch::Sender::default(),
+            report: watch::Sender::default(),
+            history: watch::Sender::default(),
             resources: watch::Sender::default(),
-            changed: Notify::new(),
-        }
+            pool: watch::Sender::default(),
+            usage_wanted: Notify::new(),
+            probe_orders,
+        };
+        (Arc::new(agent), orders)
     }
 
-    /// For reading, and for changing what no conclusion depends on.
-    pub fn knowledge(&self) -> MutexGuard<'_, Knowledge> {
-        lock(&self.knowledge)
-    }
-
-    /// Changes what is known, and passes on whatever follows before anyone else can look.
-    pub fn update<T>(&self, change: impl FnOnce(&mut Knowledge) -> T) -> T {
-        let mut knowledge = self.knowledge();
-        let now = Timestamp::now();
-        if knowledge.standings.valid_until.is_some_and(|end| end <= now) {
-            knowledge.standings = Standings::at(now, &knowledge.state.reviews);
+    pub fn send(&self, event: Event) {
+        let mut core = lock(&self.core);
+        for effect in core.handle(event, now(self.started)) {
+            self.perform(effect);
         }
-        let outcome = change(&mut knowledge);
-        if **self.states.borrow() != knowledge.state {
-            self.states.send_replace(Arc::new(knowledge.state.clone()));
-            self.changed.notify_one();
-        }
-        if knowledge.scanned {
-            self.conclude(&knowledge);
-        }
-        outcome
+        let next = core.deadline();
+        self.deadline
+            .send_if_modified(|deadline| std::mem::replace(deadline, next) != next);
     }
 
     pub fn set_problem(&self, reason: &'static str, message: Option<String>) {
-        if self.knowledge().own_problems.get(reason) != message.as_ref() {
-            self.update(|knowledge| match message {
-                Some(message) => knowledge.own_problems.insert(reason, message),
-                None => knowledge.own_problems.remove(reason),
-            });
-        }
+        self.send(Event::Problem(reason, message));
     }
 
-    fn conclude(&self, knowledge: &Knowledge) {
-        let (state, options) = (&knowledge.state, &self.options);
-        let own_problems = knowledge.own_problems.iter().map(|(reason, message)| Problem::new(reason, message));
-        let problems = knowledge.scan_problems.iter().cloned().chain(own_problems).take(MAX_PROBLEMS);
-        let report = NodeReport {
-            inconclusive: knowledge.probes.inconclusive(),
-            problems: problems.map(|problem| Problem { message: clip(&problem.message, 400), ..problem }).collect(),
-            device_group_id: knowledge.device_group_id,
-            probe_request: knowledge.probes.request(),
-            last_accepted: state.accepted.clone().filter(|_| knowledge.contract_has_status == Some(false)),
-            ..gate::report(state, &knowledge.standings, options.mode(), &knowledge.probes.withheld)
+    pub async fn ask(&self, request: Request) -> Result<Grant, Refusal> {
+        let (sender, reply) = oneshot::channel();
+        let id = {
+            let mut replies = lock(&self.replies);
+            replies.last_id += 1;
+            let id = RequestId(replies.last_id);
+            replies.awaited.insert(id, sender);
+            id
         };
-        let eligible: Vec<_> = state.eligible().collect();
-        let mut resources =
-            offers::resources(&eligible, &report.offered, options.resource_naming_strategy, options.replicas);
-        if !eligible.is_empty() && !options.standalone {
-            resources.insert(
-                PROBE_RESOURCE.to_owned(),
-                vec![Unit { id: "probe".to_owned(), healthy: true, numa_node: None }],
-            );
-        }
+        self.send(Event::Request(id, request));
+        reply.await.expect("a sender is kept until it has sent")
+    }
 
-        if *self.resources.borrow() != resources {
-            self.resources.send_replace(resources);
-        }
-        if self.reports.borrow().as_deref() != Some(&report) {
-            log_news(&self.reports.borrow().clone().unwrap_or_default(), &report);
-            self.reports.send_replace(Some(Arc::new(report)));
+    /// Reads the core. Only an event can change it.
+    pub fn inspect<T>(&self, look: impl FnOnce(&Core) -> T) -> T {
+        look(&lock(&self.core))
+    }
+
+    pub fn states(&self) -> Latest<State> {
+        self.state.subscribe()
+    }
+
+    pub fn reports(&self) -> Latest<NodeReport> {
+        self.report.subscribe()
+    }
+
+    pub fn histories(&self) -> Latest<History> {
+        self.history.subscribe()
+    }
+
+    /// Has the history looked at again, since it may name a record that was not on disk before.
+    pub fn note_new_records(&self) {
+        self.history.send_modify(|_| ());
+    }
+
+    pub fn resources(&self) -> Latest<Resources> {
+        self.resources.subscribe()
+    }
+
+    pub fn pools(&self) -> Latest<Pool> {
+        self.pool.subscribe()
+    }
+
+    pub async fn usage_wanted(&self) {
+        self.usage_wanted.notified().await;
+    }
+
+    /// Wakes the core at each of its deadlines, and at no other time.
+    pub async fn keep_time(self: Arc<Self>) {
+        let mut deadlines = self.deadline.subscribe();
+        self.send(Event::Tick);
+        loop {
+            let deadline = *deadlines.borrow_and_update();
+            match deadline.and_then(|uptime| self.started.checked_add(uptime)) {
+                Some(at) => {
+                    if timeout_at(at, deadlines.changed()).await.is_err() {
+                        self.send(Event::Tick);
+                    }
+                }
+                None => _ = deadlines.changed().await,
+            }
         }
     }
 
-    /// Leaves no probe on a GPU and no change unsaved. Labels and the contract stay for the next agent.
-    pub fn stop(&self) {
-        self.knowledge().probes.stop_all();
-        if let Err(error) = store::save_latest(self) {
-            tracing::warn!(error = describe(&error), "saving the state");
+    fn perform(&self, effect: Effect) {
+        let order = |job, order| _ = self.probe_orders.send((job, order));
+        match effect {
+            Effect::Save(state) => _ = self.state.send_replace(Some(state)),
+            Effect::Publish(report) => {
+                let earlier = self.report.send_replace(Some(report.clone()));
+                log::news(&earlier.unwrap_or_default(), &report);
+            }
+            Effect::PublishHistory(history) => _ = self.history.send_replace(Some(history)),
+            Effect::Advertise(resources) => _ = self.resources.send_replace(Some(resources)),
+            Effect::ShowPool(pool) => _ = self.pool.send_replace(Some(pool)),
+            Effect::ReadUsage => self.usage_wanted.notify_one(),
+            Effect::StartProbe(job) => order(job.id.clone(), ProbeOrder::Start(job)),
+            Effect::StopProbe { job, gpus } => order(job, ProbeOrder::Stop(gpus)),
+            Effect::CloseProbe { job } => order(job, ProbeOrder::Close),
+            Effect::Reply(id, answer) => {
+                if let Some(sender) = lock(&self.replies).awaited.remove(&id) {
+                    // The kubelet may have hung up.
+                    let _ = sender.send(answer);
+                }
+            }
         }
     }
 }
 
-/// Logs what the contract gains. An agent that stands alone has no other place to say it.
-fn log_news(old: &NodeReport, new: &NodeReport) {
-    if (&old.offered, old.device_group_id) != (&new.offered, new.device_group_id) {
-        tracing::info!(
-            offered = new.offered.len(),
-            of = new.gpu_count(),
-            device_group_id = new.device_group_id,
-            "GPUs"
-        );
-    }
-    for problem in new.problems.iter().filter(|problem| !old.problems.contains(problem)) {
-        tracing::warn!("{}: {}", problem.reason, problem.message);
-    }
-    for closure in new.closed.iter().filter(|closure| !old.closed.contains(closure)) {
-        tracing::info!(gpus = closure.ids.join(","), "closed as {}: {}", closure.reason, closure.message);
-    }
-    for test in new.inconclusive.iter().filter(|test| !old.inconclusive.contains(test)) {
-        tracing::info!(gpus = test.ids.join(","), toolchain = test.toolchain, "not tested: {}", test.reason);
+fn now(started: Instant) -> Now {
+    Now {
+        wall: Timestamp::now(),
+        uptime: started.elapsed(),
     }
 }

@@ -2,12 +2,10 @@
 
 use std::{io, path::Path};
 
+use rocm_agent_core::{Gpu, offers::device_files};
 use serde_json::{Value, json};
 
-use crate::{
-    rules::{offers::device_files, state::Gpu},
-    store::replace_file,
-};
+use crate::files::replace_file;
 
 /// Not `amd.com/gpu`, which AMD's container toolkit owns.
 const KIND: &str = "rocmcontract.io/gpu";
@@ -21,11 +19,22 @@ pub fn write_spec(folder: &Path, gpus: &[Gpu]) -> io::Result<()> {
     if gpus.is_empty() {
         return Ok(());
     }
-    let device = |gpu: &Gpu| {
-        let files: Vec<Value> =
-            device_files([gpu]).iter().map(|path| json!({"path": path, "permissions": "rw"})).collect();
-        json!({"name": gpu.id, "containerEdits": {"deviceNodes": files}})
-    };
-    let spec = json!({"cdiVersion": "0.6.0", "kind": KIND, "devices": gpus.iter().map(device).collect::<Vec<_>>()});
-    replace_file(&folder.join("rocm-contract.json"), spec.to_string().as_bytes(), 0o644)
+    let devices = gpus.iter().map(|gpu| device(&gpu.id, gpu)).collect();
+    replace_file(
+        &folder.join("rocm-contract.json"),
+        spec(KIND, devices).to_string().as_bytes(),
+        0o644,
+    )
+}
+
+pub fn device(name: &str, gpu: &Gpu) -> Value {
+    let files: Vec<Value> = device_files([gpu])
+        .iter()
+        .map(|path| json!({"path": path, "permissions": "rw"}))
+        .collect();
+    json!({"name": name, "containerEdits": {"deviceNodes": files}})
+}
+
+pub fn spec(kind: &str, devices: Vec<Value>) -> Value {
+    json!({"cdiVersion": "0.6.0", "kind": kind, "devices": Value::Array(devices)})
 }

@@ -2,24 +2,53 @@
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use crate::wire::{
-    self,
-    exporter::{Everything, metrics_service_client::MetricsServiceClient},
+use rocm_agent_core::Event;
+use tonic::{Code, Status};
+
+use crate::{
+    agent::Agent,
+    wire::{
+        self,
+        exporter::{Empty, metrics_service_client::MetricsServiceClient},
+    },
 };
 
-/// Brings `unhealthy` up to date. Only the word `unhealthy` counts against a GPU: a starting exporter has no data.
-pub async fn refresh(socket: &Path, deadline: Duration, unhealthy: &mut BTreeSet<String>) {
-    if !socket.exists() {
-        return unhealthy.clear();
-    }
-    let list = async { MetricsServiceClient::new(wire::channel(socket, deadline)?).list(Everything {}).await };
-    match list.await {
-        Ok(reply) => {
-            let faulty = reply.into_inner().gpus.into_iter().filter(|gpu| gpu.health.eq_ignore_ascii_case("unhealthy"));
-            *unhealthy = faulty.map(|gpu| gpu.pci_address.to_ascii_lowercase()).collect();
+const SILENT: &str = "ExporterSilent";
+
+/// Tells the core what the exporter says. One that is there and cannot answer, perhaps because a GPU hangs, has
+/// taken nothing back.
+pub async fn check(agent: &Agent, deadline: Duration) {
+    let socket = agent.options.on_host(&agent.options.exporter_socket);
+    let problem = match unhealthy_gpus(&socket, deadline).await {
+        Ok(unhealthy) => {
+            agent.send(Event::Exporter(unhealthy));
+            None
         }
-        Err(error) if error.code() == tonic::Code::Unavailable => unhealthy.clear(),
-        // An exporter that is there and cannot answer, perhaps because a GPU hangs, has taken nothing back.
-        Err(error) => tracing::debug!(%error, "asking AMD's metrics exporter"),
-    }
+        Err(status) => Some(format!(
+            "asking AMD's metrics exporter: {}",
+            status.message()
+        )),
+    };
+    agent.set_problem(SILENT, problem);
+}
+
+pub fn note_absent(agent: &Agent) {
+    agent.send(Event::Exporter(BTreeSet::new()));
+    agent.set_problem(SILENT, None);
+}
+
+/// Only the word `unhealthy` counts against a GPU: a starting exporter has no data.
+async fn unhealthy_gpus(socket: &Path, deadline: Duration) -> Result<BTreeSet<String>, Status> {
+    let mut client = MetricsServiceClient::new(wire::channel(socket, deadline)?);
+    let gpus = match client.list(Empty {}).await {
+        Ok(reply) => reply.into_inner().gpu_state,
+        Err(status) if status.code() == Code::Unavailable => Vec::new(),
+        Err(status) => return Err(status),
+    };
+    let unhealthy = gpus
+        .iter()
+        .filter(|gpu| gpu.health.eq_ignore_ascii_case("unhealthy"));
+    Ok(unhealthy
+        .map(|gpu| gpu.device.to_ascii_lowercase())
+        .collect())
 }

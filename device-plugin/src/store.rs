@@ -1,31 +1,25 @@
 //! The state on disk.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use jiff::Timestamp;
-use rocm_contract::{identity::short_digest, review::Standings};
+use rocm_agent_core::{STATE_VERSION, Saved, State};
+use rocm_contract::identity::short_digest;
 use rocm_daemon::{describe, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{
-    agent::Agent,
-    rules::{
-        gate::has_failed,
-        state::{STATE_VERSION, State},
-    },
-};
+use crate::{agent::Agent, blocking::blocking, files::replace_file};
 
 const FILE: &str = "state.json";
 /// The name that the file takes when a newer state could not be written.
 const OUTDATED_FILE: &str = "state.outdated.json";
 const UNREADABLE_FILE: &str = "state.unreadable.json";
+const TRIAL_FILE: &str = "state.trial";
 const RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
@@ -51,18 +45,28 @@ pub enum Error {
 }
 
 /// The stored state. One that cannot be read is set aside, and nothing in it is believed.
-pub fn load(folder: &Path) -> Result<State, Error> {
-    let take = |name| {
-        read(&folder.join(name)).inspect_err(|_| _ = fs::rename(folder.join(name), folder.join(UNREADABLE_FILE)))
-    };
-    if let Some(state) = take(FILE)? {
-        return Ok(state);
+pub fn load(folder: &Path) -> Saved {
+    for name in [FILE, OUTDATED_FILE] {
+        match read(&folder.join(name)) {
+            Ok(None) => {}
+            Ok(Some(state)) if name == FILE && is_writable(folder) => return Saved::Current(state),
+            Ok(Some(state)) => return Saved::Outdated(state),
+            Err(error) => {
+                let _ = fs::rename(folder.join(name), folder.join(UNREADABLE_FILE));
+                return Saved::Unreadable(describe(&error));
+            }
+        }
     }
-    // A revocation or a failure may have come after an outdated state, so nothing in it may open a GPU.
-    let mut outdated = take(OUTDATED_FILE)?.unwrap_or_default();
-    let standings = Standings::at(Timestamp::now(), &outdated.reviews);
-    outdated.evidence.retain(|proof| has_failed(proof, &standings));
-    Ok(State { reviews: Vec::new(), ..outdated })
+    Saved::Absent
+}
+
+/// On a file system that has turned read-only, the last agent could not even mark its state as outdated.
+fn is_writable(folder: &Path) -> bool {
+    let trial = folder.join(TRIAL_FILE);
+    match fs::File::create(&trial) {
+        Ok(_) => fs::remove_file(trial).is_ok(),
+        Err(error) => error.kind() == io::ErrorKind::StorageFull,
+    }
 }
 
 fn read(path: &Path) -> Result<Option<State>, Error> {
@@ -86,7 +90,11 @@ fn digest(state: &RawValue) -> String {
 
 pub fn save(folder: &Path, state: &State) -> Result<(), Error> {
     let state = serde_json::value::to_raw_value(state)?;
-    let bytes = serde_json::to_vec(&Envelope { version: STATE_VERSION, digest: digest(&state), state })?;
+    let bytes = serde_json::to_vec(&Envelope {
+        version: STATE_VERSION,
+        digest: digest(&state),
+        state,
+    })?;
     let path = folder.join(FILE);
     if let Err(error) = replace_file(&path, &bytes, 0o600) {
         // A rename needs no room, so this works on a full disk.
@@ -97,36 +105,27 @@ pub fn save(folder: &Path, state: &State) -> Result<(), Error> {
     Ok(())
 }
 
-/// Puts `bytes` at `path` whole or not at all.
-pub(crate) fn replace_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    fs::File::open(folder)?.sync_all()
-}
-
 /// Saves take turns, and each takes the newest state when its turn comes, so an older one never lands last.
 pub(crate) fn save_latest(agent: &Agent) -> Result<(), Error> {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = lock(&TURN);
-    let state = agent.states.borrow().clone();
-    save(&agent.options.on_host(&agent.options.state_dir), &state)
+    let state = agent.states().borrow().clone();
+    let folder = agent.options.on_host(&agent.options.state_dir);
+    state.map_or(Ok(()), |state| save(&folder, &state))
 }
 
 /// Writes the state whenever it changes.
 pub(crate) async fn keep(agent: Arc<Agent>) {
-    let mut states = agent.states.subscribe();
-    while states.changed().await.is_ok() {
-        let agent_to_save = agent.clone();
-        let Ok(saved) = tokio::task::spawn_blocking(move || save_latest(&agent_to_save)).await else { return };
-        agent.set_problem("StateNotSaved", saved.as_ref().err().map(|error| describe(error)));
-        if saved.is_err() {
+    let mut states = agent.states();
+    loop {
+        states.mark_unchanged();
+        let shared = agent.clone();
+        let error = blocking(move || save_latest(&shared)).await.err();
+        agent.set_problem("StateNotSaved", error.as_ref().map(|error| describe(error)));
+        if error.is_some() {
             tokio::time::sleep(RETRY).await;
-            states.mark_changed();
+        } else if states.changed().await.is_err() {
+            return;
         }
     }
 }

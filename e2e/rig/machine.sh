@@ -5,6 +5,10 @@ source "$REPOSITORY/e2e/rig/cgroups.sh"
 
 PKI=$CLUSTER/pki
 
+feature_gates() {
+    echo "--feature-gates=$(<"$CLUSTER/feature-gates")"
+}
+
 # boot NAME SCRIPT ARGUMENT...: starts SCRIPT as a machine, and sets BOOTED to its pid.
 boot() {
     local name=$1 cgroup=rocm-contract-$$-$1 version=v1 starter
@@ -49,6 +53,7 @@ become_machine() {
     mount_cgroups "$CGROUP_VERSION"
     ip link set lo up
     sysctl -qw net.ipv4.ip_forward=1
+    ! has_trait ipv6 || sysctl -qw net.ipv6.conf.{all.forwarding=1,all.accept_dad=0,default.accept_dad=0}
 }
 
 # supervise NAME COMMAND...: restarts COMMAND whenever it ends, except while /run/NAME.stopped exists.

@@ -10,7 +10,7 @@ use rocm_contract::{
 use crate::PciAddress;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Node {
+pub struct Inventory {
     pub driver: Driver,
     /// Every device that can compute, in the order of KFD's nodes.
     pub devices: Vec<Device>,
@@ -118,6 +118,10 @@ impl Driver {
     /// The driver as a contract states it. Absent when none is loaded, or its version is unknown.
     pub fn for_contract(&self) -> Option<node::Driver> {
         let version = self.version.clone()?;
-        Some(node::Driver { version, in_tree: self.in_tree, source_version: self.src_version.clone() })
+        Some(node::Driver {
+            version,
+            in_tree: self.in_tree,
+            source_version: self.src_version.clone(),
+        })
     }
 }

@@ -7,36 +7,54 @@ use std::{
     str::FromStr,
 };
 
-use elf::{ElfStream, abi::DT_NEEDED, endian::AnyEndian};
+use crate::elf::LibraryFacts;
 
 /// Sysfs attributes fit a page, and version files are smaller still.
-const MAX_FILE_BYTES: u64 = 64 << 10;
-const MAX_DATABASE_BYTES: u64 = 16 << 20;
+pub const MAX_FILE_BYTES: u64 = 64 << 10;
+pub(crate) const MAX_DATABASE_BYTES: u64 = 16 << 20;
+const MAX_BINARY_BYTES: usize = 4096;
 const MAX_SYMLINK_HOPS: usize = 40;
 
 /// A node's file system. Paths are relative to its root.
 pub trait Files {
     fn read(&self, path: &Path) -> io::Result<String>;
+    /// A binary file in hexadecimal, which is how a snapshot holds it.
+    fn read_as_hex(&self, path: &Path) -> io::Result<String> {
+        self.read(path)
+    }
     /// The lines of a large file that `keep` accepts, without holding the rest.
     fn read_matching(&self, path: &Path, keep: &mut dyn FnMut(&str) -> bool) -> io::Result<String>;
-    /// The libraries that a shared object links, one a line.
-    fn linked_libraries(&self, path: &Path) -> io::Result<String>;
+    /// The libraries that a shared object links, one a line, then its own name, compiler and build.
+    fn library_facts(&self, path: &Path) -> io::Result<String>;
     /// The names in a folder that start with `prefix`.
     fn list(&self, path: &Path, prefix: &str) -> io::Result<Vec<String>>;
     fn link_target(&self, path: &Path) -> Option<PathBuf>;
     fn has(&self, path: &Path) -> bool;
 }
 
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(path)?
+        .take(MAX_FILE_BYTES)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 impl Files for Path {
     fn read(&self, path: &Path) -> io::Result<String> {
-        let mut bytes = Vec::with_capacity(4096);
-        File::open(self.join(path))?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy(&read_bytes(&self.join(path))?).into_owned())
+    }
+
+    fn read_as_hex(&self, path: &Path) -> io::Result<String> {
+        let bytes = read_bytes(&self.join(path))?;
+        Ok(hex::encode(&bytes[..bytes.len().min(MAX_BINARY_BYTES)]))
     }
 
     fn read_matching(&self, path: &Path, keep: &mut dyn FnMut(&str) -> bool) -> io::Result<String> {
         let mut kept = String::new();
-        for line in BufReader::new(File::open(self.join(path))?.take(MAX_DATABASE_BYTES)).split(b'\n') {
+        for line in
+            BufReader::new(File::open(self.join(path))?.take(MAX_DATABASE_BYTES)).split(b'\n')
+        {
             let line = line?;
             let line = String::from_utf8_lossy(&line);
             if keep(&line) {
@@ -46,15 +64,23 @@ impl Files for Path {
         Ok(kept)
     }
 
-    fn linked_libraries(&self, path: &Path) -> io::Result<String> {
+    fn library_facts(&self, path: &Path) -> io::Result<String> {
         let file = File::open(self.join(path))?;
-        needed_libraries(file).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        let facts = LibraryFacts::read(file)
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        Ok(facts.to_text())
     }
 
     fn list(&self, path: &Path, prefix: &str) -> io::Result<Vec<String>> {
         let mut names = Vec::new();
         for entry in fs::read_dir(self.join(path))? {
-            names.extend(entry?.file_name().into_string().ok().filter(|name| name.starts_with(prefix)));
+            names.extend(
+                entry?
+                    .file_name()
+                    .into_string()
+                    .ok()
+                    .filter(|name| name.starts_with(prefix)),
+            );
         }
         Ok(names)
     }
@@ -68,26 +94,21 @@ impl Files for Path {
     }
 }
 
-fn needed_libraries(file: File) -> Result<String, elf::ParseError> {
-    let mut object = ElfStream::<AnyEndian, _>::open_stream(file)?;
-    let Some(&names) = object.section_header_by_name(".dynstr")? else { return Ok(String::new()) };
-    let needed = object.dynamic()?.into_iter().flatten().filter(|entry| entry.d_tag == DT_NEEDED);
-    let offsets: Vec<usize> = needed.filter_map(|entry| entry.d_val().try_into().ok()).collect();
-    let names = object.section_data_as_strtab(&names)?;
-    Ok(offsets.into_iter().map(|offset| names.get(offset)).collect::<Result<Vec<_>, _>>()?.join("\n"))
-}
-
 impl<T: std::ops::Deref<Target: Files>> Files for T {
     fn read(&self, path: &Path) -> io::Result<String> {
         Files::read(&**self, path)
+    }
+
+    fn read_as_hex(&self, path: &Path) -> io::Result<String> {
+        (**self).read_as_hex(path)
     }
 
     fn read_matching(&self, path: &Path, keep: &mut dyn FnMut(&str) -> bool) -> io::Result<String> {
         (**self).read_matching(path, keep)
     }
 
-    fn linked_libraries(&self, path: &Path) -> io::Result<String> {
-        (**self).linked_libraries(path)
+    fn library_facts(&self, path: &Path) -> io::Result<String> {
+        (**self).library_facts(path)
     }
 
     fn list(&self, path: &Path, prefix: &str) -> io::Result<Vec<String>> {
@@ -103,20 +124,31 @@ impl<T: std::ops::Deref<Target: Files>> Files for T {
     }
 }
 
+/// Where `path` leads once every symlink is followed, relative to the root. Absent if nothing is there.
+pub fn resolve(files: &dyn Files, path: &Path) -> Option<PathBuf> {
+    Some(NodePath::root(files).resolve(path)?.path)
+}
+
 /// A file or folder on the node.
 #[derive(Clone)]
-pub(crate) struct Place<'a> {
+pub(crate) struct NodePath<'a> {
     pub files: &'a dyn Files,
     pub path: PathBuf,
 }
 
-impl<'a> Place<'a> {
+impl<'a> NodePath<'a> {
     pub fn root(files: &'a dyn Files) -> Self {
-        Self { files, path: PathBuf::new() }
+        Self {
+            files,
+            path: PathBuf::new(),
+        }
     }
 
     pub fn join(&self, path: impl AsRef<Path>) -> Self {
-        Self { files: self.files, path: self.path.join(path) }
+        Self {
+            files: self.files,
+            path: self.path.join(path),
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -124,7 +156,10 @@ impl<'a> Place<'a> {
     }
 
     pub fn name(&self) -> &str {
-        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+        self.path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
     }
 
     /// The path as a process on the node would write it.
@@ -145,6 +180,13 @@ impl<'a> Place<'a> {
         self.try_text().ok().flatten()
     }
 
+    /// The lines that `keep` accepts. A file that cannot be read has none.
+    pub fn read_matching(&self, mut keep: impl FnMut(&str) -> bool) -> String {
+        self.files
+            .read_matching(&self.path, &mut keep)
+            .unwrap_or_default()
+    }
+
     pub fn number<T: FromStr>(&self) -> Option<T> {
         self.text()?.parse().ok()
     }
@@ -163,20 +205,32 @@ impl<'a> Place<'a> {
     /// The entries named `<prefix><number>`, in the order of their numbers.
     pub fn numbered(&self, prefix: &str) -> Vec<(u32, Self)> {
         let number = |entry: Self| Some((entry.name().strip_prefix(prefix)?.parse().ok()?, entry));
-        let mut entries: Vec<(u32, Self)> = self.entries(prefix).into_iter().filter_map(number).collect();
+        let mut entries: Vec<(u32, Self)> = self
+            .entries(prefix)
+            .into_iter()
+            .filter_map(number)
+            .collect();
         entries.sort_by_key(|(number, _)| *number);
         entries
     }
 
     /// The last part of a symlink's target.
     pub fn link_name(&self) -> Option<String> {
-        Some(self.files.link_target(&self.path)?.file_name()?.to_str()?.to_owned())
+        Some(
+            self.files
+                .link_target(&self.path)?
+                .file_name()?
+                .to_str()?
+                .to_owned(),
+        )
     }
 
     /// Walks `path` as if the node's root were `/`: neither an absolute symlink nor `..` leads out of it.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Option<Self> {
         let mut hops_left = MAX_SYMLINK_HOPS;
-        self.clone().walk(path.as_ref(), &mut hops_left).filter(Self::exists)
+        self.clone()
+            .walk(path.as_ref(), &mut hops_left)
+            .filter(Self::exists)
     }
 
     fn walk(mut self, path: &Path, hops_left: &mut usize) -> Option<Self> {
@@ -199,5 +253,8 @@ impl<'a> Place<'a> {
 }
 
 pub(crate) fn is_absence(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-pub(crate) const AMD_VENDOR: u16 = 0x1002;
+pub const AMD_VENDOR: u16 = 0x1002;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PciAddress {
@@ -24,7 +24,12 @@ impl PciAddress {
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (bus, device) = (self.location >> 8, self.location >> 3 & 0x1f);
-        write!(f, "{:04x}:{bus:02x}:{device:02x}.{}", self.domain, self.function())
+        write!(
+            f,
+            "{:04x}:{bus:02x}:{device:02x}.{}",
+            self.domain,
+            self.function()
+        )
     }
 }
 
@@ -37,16 +42,21 @@ impl FromStr for PciAddress {
 
     fn from_str(text: &str) -> Result<Self, NotAnAddress> {
         let parts: Option<Vec<u32>> = text.split([':', '.']).map(hex).collect();
-        let Some(&[domain, bus @ ..=0xff, device @ ..=0x1f, function @ ..=7]) = parts.as_deref() else {
+        let Some(&[domain, bus @ ..=0xff, device @ ..=0x1f, function @ ..=7]) = parts.as_deref()
+        else {
             return Err(NotAnAddress);
         };
-        let location = u16::try_from(bus << 8 | device << 3 | function).map_err(|_| NotAnAddress)?;
+        let location =
+            u16::try_from(bus << 8 | device << 3 | function).map_err(|_| NotAnAddress)?;
         Ok(Self { domain, location })
     }
 }
 
 /// A hexadecimal number, with or without `0x`.
-pub(crate) fn hex<T: TryFrom<u64>>(text: &str) -> Option<T> {
-    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
+pub fn hex<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    let digits = text
+        .strip_prefix("0x")
+        .or_else(|| text.strip_prefix("0X"))
+        .unwrap_or(text);
     u64::from_str_radix(digits, 16).ok()?.try_into().ok()
 }

@@ -7,13 +7,15 @@ use jiff::SignedDuration;
 use rocm_contract::node::Mode;
 use rocm_crds::ToolchainSpec;
 use rocm_daemon::lifecycle::LogOptions;
+use rocm_image::{Network, RegistrySettings};
 use serde::Deserialize;
 
-use crate::rules::admission::UnknownImages;
+use crate::rules::policy::UnknownImages;
 
 /// Labels nodes, keeps the portability matrix, runs probe pods and admits GPU pods by their toolchain.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "rocm-operator", version)]
+#[expect(clippy::struct_excessive_bools, reason = "flags of the command line")]
 pub struct Options {
     /// The namespace of the lease, the certificate authority and probe pods
     #[arg(long, env = "POD_NAMESPACE", value_name = "NAME")]
@@ -24,18 +26,24 @@ pub struct Options {
     /// enforce, or audit, in which the webhook only warns
     #[arg(long, default_value = "enforce")]
     pub mode: Mode,
-    /// Check that every contract and the matrix are up to date, and exit. This is the chart's test
+    /// How many different people must approve a combination
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    pub required_reviews: u8,
+    /// Check that the agents are ready, probes run and every contract is up to date, and exit. This is the chart's test
     #[arg(long)]
     pub check: bool,
-    /// Serve /metrics, /readyz and /healthz here
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    /// With --check, also check that the API server can call the webhook
+    #[arg(long, requires = "check")]
+    pub check_webhook: bool,
+    /// Serve /metrics, /readyz and /healthz here. [::]:PORT means IPv4 and IPv6
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:8080")]
     pub listen: SocketAddr,
 
     /// Serve the admission webhook here
     #[arg(long, value_name = "ADDRESS")]
     pub webhook_listen: Option<SocketAddr>,
-    /// What becomes of a GPU container whose image matches no toolchain
-    #[arg(long, value_name = "POLICY", default_value = "warn")]
+    /// What happens to a GPU container whose ROCm matches no declared toolchain
+    #[arg(long, value_name = "POLICY", default_value = "deny")]
     pub unknown_images: UnknownImages,
     /// Take tls.crt and tls.key from this folder, and keep no certificate authority
     #[arg(long, value_name = "DIR")]
@@ -43,6 +51,19 @@ pub struct Options {
     /// How long a certificate authority lasts. The next is made when a third is left
     #[arg(long, value_name = "DURATION", default_value = "8760h")]
     pub authority_lifetime: SignedDuration,
+
+    /// Do not read images. Match them by the names that toolchains list instead
+    #[arg(long)]
+    pub no_inspect_images: bool,
+    /// A registry that the operator may call at any address: {"host": …, "plainHttp": false, "mirrors": […]}
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<RegistrySettings>(text))]
+    pub registry: Vec<RegistrySettings>,
+    /// Trust the certificates in this folder's files for registries, beside the system's
+    #[arg(long, value_name = "DIR")]
+    pub registry_ca_dir: Option<PathBuf>,
+    /// A network that the operator must not call when it reads an image. The cluster's Service networks are always closed
+    #[arg(long, value_name = "CIDR")]
+    pub closed_network: Vec<Network>,
 
     /// Leave out the amd.com/gpu.* and beta.amd.com/gpu.* labels, and leave existing ones alone
     #[arg(long)]

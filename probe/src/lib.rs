@@ -1,5 +1,8 @@
 //! Checks that a GPU and its compiler compute right answers.
-// Sizes here are small, and C interfaces and references convert them all the time. Math reads best as math writes it.
+//!
+//! Each module uses only those after it: [`commands`], [`record`], `runner`, `worker`, [`crossover`], [`suite`] and
+//! `machine`. GPU libraries are loaded only in a worker, through `rocm-gpu`.
+// Sizes here are small, and references convert them all the time. Math reads best as math writes it.
 #![allow(
     clippy::cast_possible_truncation,
     clippy::cast_possible_wrap,
@@ -7,27 +10,17 @@
     clippy::cast_sign_loss,
     clippy::many_single_char_names
 )]
+#![forbid(unsafe_code)]
 
-pub mod api;
-pub mod case;
-pub mod cases;
-pub mod cli;
-pub mod code_object;
-mod commands;
-pub mod driver;
-pub mod error;
-pub mod gpu;
-mod inspect;
-pub mod machine;
-pub mod portable;
+pub mod commands;
+pub mod crossover;
+mod machine;
 pub mod record;
-pub mod run;
-mod snapshot;
-pub mod target;
-pub mod timing;
-pub mod worker;
+mod runner;
+pub mod suite;
+mod worker;
 
 /// The command line, for generating its reference.
 pub fn command() -> clap::Command {
-    <cli::Cli as clap::CommandFactory>::command()
+    <commands::Cli as clap::CommandFactory>::command()
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use rocm_probe::cli::Cli;
+use rocm_probe::commands::Cli;
 
 fn main() -> ExitCode {
     Cli::parse().run()

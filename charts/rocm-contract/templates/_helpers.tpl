@@ -38,6 +38,34 @@ tolerations: {{ toJson $values.tolerations }}
 priorityClassName: {{ $values.priorityClassName | quote }}
 {{- end }}
 
+{{/*
+The user's affinity, with ours added to each required term. Ours names only the nodes to stay away from, so a new Node,
+one that was created again and one that has lost its labels all get an agent.
+*/}}
+{{- define "rocm-contract.agentAffinity" -}}
+{{- $ours := list
+  (dict "key" "rocmcontract.io/no-gpu" "operator" "DoesNotExist")
+  (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
+  (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet")) -}}
+{{- $affinity := deepCopy (.Values.agent.affinity | default dict) -}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" (list) $affinity | default (list (dict)) -}}
+{{- range $terms -}}
+{{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) $ours) -}}
+{{- end -}}
+{{- $nodeAffinity := set ($affinity.nodeAffinity | default dict) $required (dict "nodeSelectorTerms" $terms) -}}
+{{- toJson (set $affinity "nodeAffinity" $nodeAffinity) -}}
+{{- end }}
+
+{{/* Not empty if we write AMD's labels. AMD's GPU operator either writes them itself, or removes them over and over. */}}
+{{- define "rocm-contract.writesAmdLabels" -}}
+{{- $writes := .Values.operator.amdLabels -}}
+{{- if kindIs "invalid" $writes -}}
+{{- $writes = not (.Capabilities.APIVersions.Has "amd.com/v1alpha1/DeviceConfig") -}}
+{{- end -}}
+{{- if $writes }}yes{{ end -}}
+{{- end }}
+
 {{- define "rocm-contract.probes" -}}
 readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 2, timeoutSeconds: 5}
 livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 15}
@@ -57,4 +85,14 @@ securityContext:
 {{/* CEL for the containers of a pod that can ask for a resource. */}}
 {{- define "rocm-contract.containersOf" -}}
 (dyn({{ . }}.spec.containers) + dyn({{ . }}.spec.?initContainers.orValue([])))
+{{- end }}
+
+{{/* CEL for whether a pod is behind our scheduling gate. */}}
+{{- define "rocm-contract.isGated" -}}
+{{ . }}.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'rocmcontract.io/image')
+{{- end }}
+
+{{/* CEL for those of a pod's claims that are marked as ours, with commas between them. */}}
+{{- define "rocm-contract.markOf" -}}
+{{ . }}.metadata.?annotations[?'rocmcontract.io/gpu-claims'].orValue('')
 {{- end }}

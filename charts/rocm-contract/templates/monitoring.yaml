@@ -1,10 +1,20 @@
-{{- if .Values.monitoring.enabled }}
+{{- $enabled := .Values.monitoring.enabled }}
+{{- if kindIs "invalid" $enabled }}
+{{- $kinds := .Capabilities.APIVersions }}
+{{- $enabled = and ($kinds.Has "monitoring.coreos.com/v1/PrometheusRule") ($kinds.Has "monitoring.coreos.com/v1/PodMonitor") }}
+{{- end }}
+{{- if $enabled }}
 {{- $labels := merge (dict "app.kubernetes.io/name" "rocm-contract") .Values.monitoring.labels }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {name: rocm-contract, namespace: {{ .Release.Namespace }}, labels: {{ toJson $labels }}}
-spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "runbook_url: docs/" (print "runbook_url: " (trimSuffix "/" .Values.monitoring.docsUrl) "/") | nindent 2 }}
+{{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+{{- if contains "://" .Values.monitoring.docsUrl }}
+{{- range (first $alerts.groups).rules }}
+{{- $_ := set .annotations "runbook_url" (printf "%s/alerts.md#%s" (trimSuffix "/" $.Values.monitoring.docsUrl) (lower .alert)) }}
+{{- end }}
+{{- end }}
+spec: {{- toYaml $alerts | nindent 2 }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

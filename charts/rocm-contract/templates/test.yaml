@@ -10,5 +10,5 @@ spec:
   containers:
     - name: check
       {{- include "rocm-contract.image" (list $ .Values.operator "rocm-operator") | nindent 6 }}
-      args: [--check, --namespace={{ .Release.Namespace }}]
+      args: [--check, --namespace={{ .Release.Namespace }}{{ if .Values.webhook.enabled }}, --check-webhook{{ end }}]
       {{- include "rocm-contract.restricted" . | nindent 6 }}

@@ -1,76 +1,21 @@
-//! `explain`: why something is as it is, and the command that would change it.
+//! Why something is as it is, and the command that would change it.
 
+mod closed;
+mod coverage;
+mod namespace;
 mod node;
-mod placement;
 mod pod;
+mod reported;
+mod scheduling;
+mod trial;
+mod workload;
 
-use std::fmt;
-
-use rocm_contract::text::some_of;
-use serde::Serialize;
-
-pub(crate) use self::node::OUR_PODS;
-pub use self::{node::node, pod::pod};
-use crate::output::one_line;
-
-#[derive(Debug, Serialize)]
-pub struct Explanation {
-    pub subject: String,
-    pub summary: String,
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    /// The kind of finding, in CamelCase.
-    pub reason: String,
-    /// The GPUs or nodes that it concerns.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub about: Vec<String>,
-    pub message: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<String>,
-    /// Commands that would change it, or show more.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub next: Vec<String>,
-}
-
-impl Finding {
-    pub fn new(reason: impl fmt::Display, message: impl Into<String>) -> Self {
-        Self { reason: reason.to_string(), message: message.into(), ..Self::default() }
-    }
-
-    #[must_use]
-    pub fn about(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { about: names.into_iter().map(Into::into).collect(), ..self }
-    }
-
-    #[must_use]
-    pub fn then(mut self, command: impl Into<String>) -> Self {
-        self.next.push(command.into());
-        self
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let about = match self.about.len() {
-            0 => String::new(),
-            // As many as a server has GPUs are all named.
-            1..=8 => format!(": {}", self.about.join(", ")),
-            _ => format!(": {}", some_of(&self.about)),
-        };
-        writeln!(f, "{}", one_line(&format!("{}{about}", self.reason)))?;
-        for line in [&self.message].into_iter().chain(&self.details) {
-            writeln!(f, "  {}", one_line(line))?;
-        }
-        self.next.iter().try_for_each(|command| writeln!(f, "  $ {}", one_line(command)))
-    }
-}
-
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", one_line(&format!("{}: {}", self.subject, self.summary)))?;
-        self.findings.iter().try_for_each(|finding| write!(f, "\n{finding}"))
-    }
-}
+pub(crate) use self::node::is_behind;
+pub(crate) use self::scheduling::accepts_but_for_platform;
+pub use self::{
+    namespace::{leave_to_reviewers, needs_trial, pod_in_namespace},
+    node::{node, node_under},
+    pod::pod,
+    trial::{Trial, trial_pod},
+    workload::Workload,
+};

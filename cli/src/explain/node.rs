@@ -1,133 +1,199 @@
-//! Why a node's GPUs are closed. Commands are built from names that were checked, never from a node's own text.
+//! Why a node's GPUs are offered or closed, and what else is amiss there.
 
+use std::fmt::Display;
+
+use k8s_openapi::api::core::v1::Pod;
 use rocm_contract::{
-    evidence::Evidence,
     group_ids,
-    node::{Closure, Mode, NodeReport},
+    node::{DeviceGroup, Mode, NodeReport},
     review::Standings,
-    text::clip,
-    verdict::{Verdict, counted_failures, evidence_verdict, node_rulings},
+    text::some_of,
+    verdict::{Verdict, node_rulings},
 };
 
-use super::{Explanation, Finding};
+use super::{
+    closed::{on_gpus, pods_on, why_closed},
+    coverage,
+};
 use crate::{
-    Cluster,
-    cluster::Contract,
+    cluster::{Cluster, Contract},
+    finding::{Explanation, Finding, OUR_PODS},
+    incident::agents,
     output::{count, joined},
 };
 
-const MAX_DETAILS: usize = 8;
-pub(crate) const OUR_PODS: &str = "kubectl get pods -A -o wide -l app.kubernetes.io/name=rocm-contract";
+/// The same as [`node`], corrected by what the node's `agents` show.
+pub fn node_under(
+    cluster: &mut Cluster,
+    name: &str,
+    agents: Result<Vec<Pod>, impl Display>,
+) -> Explanation {
+    if let Ok(pods) = &agents {
+        agents::discount_absent(cluster, pods);
+    }
+    let mut explanation = node(cluster, name);
+    if let Err(error) = agents {
+        let message =
+            format!("this is what the agent last reported, and it may no longer run: {error}");
+        explanation.findings.push(Finding::new("Unknown", message));
+    }
+    explanation
+}
 
 pub fn node(cluster: &Cluster, name: &str) -> Explanation {
     let subject = format!("node/{name}");
-    let Some(Contract { report, status }) = cluster.nodes.get(name) else {
-        let finding = match cluster.unreadable.iter().find(|(what, _)| *what == format!("rocmcontract/{name}")) {
-            Some((_, why)) => Finding::new("UnreadableContract", format!("this kubectl-rocm cannot read it: {why}")),
-            None => Finding::new("NoContract", "no agent has reported; check its pod, node selector and tolerations"),
+    let Some(contract) = cluster.nodes.get(name) else {
+        return Explanation {
+            subject,
+            summary: "no contract".to_owned(),
+            findings: vec![no_contract(cluster, name)],
         };
-        return Explanation { subject, summary: "no contract".to_owned(), findings: vec![finding.then(OUR_PODS)] };
     };
-    let standings = cluster.standings();
-    let mut findings: Vec<Finding> =
-        report.closed.iter().map(|closure| closed(cluster, name, closure, &standings)).collect();
-    findings.extend(report.would_close.iter().map(|closure| {
-        let finding = closed(cluster, name, closure, &standings);
-        Finding { message: format!("offered in audit mode; enforce mode would close: {}", finding.message), ..finding }
-    }));
-    findings.extend(offered(report, &standings));
-    findings.extend(report.inconclusive.iter().map(|test| {
-        let message = format!("no result under toolchain {}: {}", test.toolchain, test.reason);
-        Finding::new("Inconclusive", message).about(&test.ids).then(format!("kubectl rocm retest {name}"))
-    }));
-    findings.extend(report.devices.iter().filter(|group| !group.model.eligible).map(|group| {
-        let why = if group.model.integrated { "an integrated GPU beside a discrete one, or " } else { "" };
-        Finding::new("NotEligible", format!("not served: {why}excluded by the agent's settings")).about(&group.ids)
-    }));
-    findings.extend(report.problems.iter().map(|one| Finding::new(&one.reason, &one.message).about(&one.card)));
-    findings.extend(status.drift.iter().map(|drift| {
-        Finding::new(drift.reason, format!("drift: {drift}")).then(format!("kubectl rocm acknowledge {name}"))
-    }));
-    if !status.held_labels.is_empty() {
-        let message = format!("{} keeps its old value while a running pod requires it", joined(&status.held_labels));
-        findings.push(Finding::new("HeldLabels", message).then(pods_on(name)));
+    let (report, standings) = (&contract.report, cluster.standings());
+    let mut findings = Vec::new();
+    for closed in &report.closed {
+        findings.push(why_closed(cluster, name, closed, &standings));
     }
-    let mode = if report.mode == Mode::Audit { ", in audit mode" } else { "" };
-    let summary = format!("{} of {} offered{mode}", report.offered.len(), count(report.gpu_count(), "GPU"));
-    Explanation { subject, summary, findings }
+    for closed in &report.would_close {
+        let mut finding = why_closed(cluster, name, closed, &standings);
+        finding
+            .message
+            .insert_str(0, "offered in audit mode; enforce mode would close: ");
+        findings.push(finding);
+    }
+    findings.extend(in_doubt(name, report));
+    findings.extend(against_reviews(report, &standings));
+    findings.extend(coverage::failed_links(name, report));
+    findings.extend(beside_the_gate(name, contract));
+    findings.extend(coverage::covered(report));
+
+    let mode = if report.mode == Mode::Audit {
+        ", in audit mode"
+    } else {
+        ""
+    };
+    let (offered, gpus) = (report.offered.len(), count(report.gpu_count(), "GPU"));
+    Explanation {
+        subject,
+        summary: format!("{offered} of {gpus} offered{mode}"),
+        findings,
+    }
 }
 
-fn pods_on(node: &str) -> String {
-    format!("kubectl get pods -A --field-selector spec.nodeName={node}")
+fn no_contract(cluster: &Cluster, name: &str) -> Finding {
+    let finding = match cluster.unreadable_contracts.get(name) {
+        Some(why) => Finding::new(
+            "UnreadableContract",
+            format!("this kubectl-rocm cannot read it: {why}"),
+        ),
+        None => Finding::new(
+            "NoContract",
+            "no agent has reported; check its pod, node selector and tolerations",
+        ),
+    };
+    finding.then(OUR_PODS)
+}
+
+fn in_doubt(name: &str, report: &NodeReport) -> impl Iterator<Item = Finding> {
+    report.in_doubt.iter().map(move |doubt| {
+        let message = format!(
+            "since its last pass it has been used by {}",
+            some_of(&doubt.pods)
+        );
+        let gpu = std::slice::from_ref(&doubt.address);
+        Finding::new("ResultsInDoubt", message)
+            .about(gpu)
+            .then(on_gpus("history", name, gpu))
+    })
 }
 
 /// The offered GPUs, and those on which the agent has not caught up with the reviews.
-fn offered(report: &NodeReport, standings: &Standings) -> Vec<Finding> {
-    let is_in = |closure: &Closure, id: &str| closure.ids.iter().any(|other| other == id);
-    let findings = node_rulings(report, standings).into_iter().filter_map(|(id, ruling)| {
-        let closure = report.closed.iter().chain(&report.would_close).find(|closure| is_in(closure, id));
-        let waits_for_review =
-            |closure: &Closure| matches!(closure.reason, Verdict::Unreviewed | Verdict::Expired | Verdict::Revoked);
-        let finding = match (closure, ruling.verdict == Verdict::Approved) {
-            (None, true) => Finding::new("Offered", ruling.message),
-            (Some(closure), true) if !waits_for_review(closure) => return None,
-            (Some(_), false) => return None,
-            _ => {
-                let message = format!("the reviews now give {}, but the agent has not reported it yet", ruling.verdict);
-                Finding::new("AgentBehind", message).then(OUR_PODS)
-            }
-        };
-        Some((id.to_owned(), finding))
-    });
-    group_ids(findings).into_iter().map(|(finding, ids)| finding.about(ids)).collect()
+fn against_reviews(report: &NodeReport, standings: &Standings) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (id, ruling) in node_rulings(report, standings) {
+        if is_behind(report, id, ruling.verdict) {
+            let message = format!(
+                "the reviews now give {}, but the agent has not reported it yet",
+                ruling.verdict
+            );
+            findings.push((
+                id.to_owned(),
+                Finding::new("AgentBehind", message).then(OUR_PODS),
+            ));
+        } else if reported_verdict(report, id) == Verdict::Approved {
+            findings.push((id.to_owned(), Finding::new("Offered", ruling.message)));
+        }
+    }
+    group_ids(findings)
+        .into_iter()
+        .map(|(finding, ids)| finding.about(ids))
+        .collect()
 }
 
-pub(super) fn closed(cluster: &Cluster, node: &str, closure: &Closure, standings: &Standings) -> Finding {
-    let report = &cluster.nodes[node].report;
-    let message = closure.message.split_once(": kubectl ").map_or(&*closure.message, |(words, _)| words);
-    let mut finding = Finding::new(closure.reason, message).about(&closure.ids);
-    let is_cause = |evidence: &&Evidence| {
-        evidence.ids.iter().any(|id| closure.ids.contains(id))
-            && evidence_verdict(&evidence.conformance, standings.of(&evidence.fingerprint)) == closure.reason
+fn reported_verdict(report: &NodeReport, id: &str) -> Verdict {
+    let mut all = report.closed.iter().chain(&report.would_close);
+    let closed = all.find(|closed| closed.ids.iter().any(|other| other == id));
+    closed.map_or(Verdict::Approved, |closed| closed.reason)
+}
+
+/// Whether the agent offers a GPU that the reviews close, or still waits for a review that is there.
+pub fn is_behind(report: &NodeReport, id: &str, by_reviews: Verdict) -> bool {
+    match reported_verdict(report, id) {
+        Verdict::Approved => by_reviews != Verdict::Approved,
+        Verdict::Unreviewed | Verdict::Expired | Verdict::Revoked => {
+            by_reviews == Verdict::Approved
+        }
+        _ => false,
+    }
+}
+
+fn beside_the_gate(name: &str, Contract { report, status }: &Contract) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for test in &report.inconclusive {
+        let message = format!(
+            "no result under toolchain {}: {}",
+            test.toolchain, test.reason
+        );
+        let finding = Finding::new("Inconclusive", message).about(&test.ids);
+        findings.push(finding.then(format!("kubectl rocm retest {name}")));
+    }
+    findings.extend(
+        report
+            .devices
+            .iter()
+            .filter(|group| !group.model.eligible)
+            .map(not_eligible),
+    );
+    for problem in &report.problems {
+        let finding = Finding::new(&problem.reason, &problem.message).about(&problem.card);
+        let is_of_pod = matches!(problem.reason.as_str(), "NoAgent" | "AgentNotReady");
+        findings.push(if is_of_pod {
+            finding.then(OUR_PODS)
+        } else {
+            finding
+        });
+    }
+    for drift in &status.drift {
+        let finding = Finding::new(drift.reason, format!("drift: {drift}"));
+        findings.push(finding.then(format!("kubectl rocm acknowledge {name}")));
+    }
+    if !status.held_labels.is_empty() {
+        let labels = joined(&status.held_labels);
+        let message = format!("{labels} keeps its old value while a running pod requires it");
+        findings.push(Finding::new("HeldLabels", message).then(pods_on(name)));
+    }
+    if status.cordoned {
+        let finding = Finding::new("Cordoned", "no probe pod runs while the node is cordoned");
+        findings.push(finding.then(format!("kubectl uncordon {name}")));
+    }
+    findings
+}
+
+fn not_eligible(group: &DeviceGroup) -> Finding {
+    let message = if group.model.integrated {
+        "not served: an integrated GPU beside a discrete one, or excluded by the agent's settings"
+    } else {
+        "not served: excluded by the agent's settings"
     };
-    for evidence in report.evidence.iter().filter(is_cause) {
-        let fingerprint = evidence.combination.fingerprint();
-        match closure.reason {
-            Verdict::Revoked => {
-                finding.next.push(format!("kubectl delete rocmreview {}", cluster.revocations(&fingerprint).join(" ")));
-            }
-            Verdict::Failed => add_failures(&mut finding, cluster, evidence, standings),
-            _ => finding.next.push(format!("kubectl rocm approve {fingerprint} --reason TEXT")),
-        }
-    }
-    match closure.reason {
-        Verdict::Failed | Verdict::Unhealthy => finding.next.insert(0, format!("kubectl rocm retest {node}")),
-        Verdict::Withheld | Verdict::LabelHeld => finding.next.push(pods_on(node)),
-        Verdict::Untested if report.toolchains.is_empty() => {
-            finding.details.push("install ROCm on the node, or declare an image in a RocmToolchain".to_owned());
-            finding.next.push("kubectl get rocmtoolchains".to_owned());
-        }
-        Verdict::Untested => finding.next.push(format!("kubectl rocm retest {node}")),
-        _ => {}
-    }
-    finding.next.dedup();
-    finding
-}
-
-fn add_failures(finding: &mut Finding, cluster: &Cluster, evidence: &Evidence, standings: &Standings) {
-    let standing = standings.of(&evidence.fingerprint);
-    let counted: Vec<&str> = counted_failures(&evidence.conformance, standing).collect();
-    let failures = evidence.conformance.failures.iter().filter(|one| counted.contains(&one.case.as_str()));
-    let with_detail = failures.filter(|failure| !failure.detail.is_empty()).take(MAX_DETAILS);
-    finding.details.extend(with_detail.map(|failure| format!("{}: {}", failure.case, clip(&failure.detail, 200))));
-
-    let mut peers = cluster.evidence(&evidence.fingerprint);
-    if peers.any(|(_, other)| evidence_verdict(&other.conformance, standing) != Verdict::Failed) {
-        // A waiver would let a faulty GPU compute wrong answers, so none is suggested.
-        finding.details.push("other GPUs pass the same combination, so suspect this hardware".to_owned());
-    } else if evidence.conformance.passed > 0 {
-        finding.details.push("no GPU passes this combination; waive a case only if no job depends on it".to_owned());
-        let fingerprint = evidence.combination.fingerprint();
-        finding.next.push(format!("kubectl rocm approve {fingerprint} --waive CASE --reason TEXT"));
-    }
+    Finding::new("NotEligible", message).about(&group.ids)
 }

@@ -21,15 +21,26 @@ struct Axis {
 
 impl Axis {
     fn at(&self, logarithm: f64) -> f64 {
-        let share = if self.high > self.low { (logarithm - self.low) / (self.high - self.low) } else { 0.5 };
+        let share = if self.high > self.low {
+            (logarithm - self.low) / (self.high - self.low)
+        } else {
+            0.5
+        };
         (self.start + share * (self.end - self.start)).round()
     }
 }
 
 pub fn caption(crossover: &Crossover) -> String {
-    let Crossover { label, provider, .. } = crossover;
-    match (label.strip_prefix("not-observed-through-n"), label.strip_prefix('n')) {
-        (Some(last), _) => format!("No lasting GPU lead up to n = {last} ({provider})."),
+    let Crossover {
+        label, provider, ..
+    } = crossover;
+    match (
+        label.strip_prefix("not-observed-through-n"),
+        label.strip_prefix('n'),
+    ) {
+        (Some(last), _) => {
+            format!("The CPU is faster at n = {last}, the largest size timed ({provider}).")
+        }
         (None, Some(size)) => format!("The GPU is faster from n = {size} ({provider})."),
         (None, None) => format!("{label} ({provider})"),
     }
@@ -37,7 +48,13 @@ pub fn caption(crossover: &Crossover) -> String {
 
 pub fn curves(crossover: &Crossover) -> Markup {
     let points: Vec<&CurvePoint> = crossover.curve.iter().filter(|point| point.n > 0).collect();
-    let times = || points.iter().flat_map(|point| [Some(point.gpu_ns), point.cpu_ns]).flatten().map(|ns| ns.max(1));
+    let times = || {
+        points
+            .iter()
+            .flat_map(|point| [Some(point.gpu_ns), point.cpu_ns])
+            .flatten()
+            .map(|ns| ns.max(1))
+    };
     let sizes = || points.iter().map(|point| point.n);
     let (Some(fastest), Some(slowest), Some(smallest), Some(largest)) =
         (times().min(), times().max(), sizes().min(), sizes().max())
@@ -45,17 +62,39 @@ pub fn curves(crossover: &Crossover) -> Markup {
         return html! {};
     };
     let decades = fastest.ilog10()..=slowest.ilog10() + 1;
-    let across = Axis { low: f64::from(smallest).log2(), high: f64::from(largest).log2(), start: LEFT, end: RIGHT };
-    let up = Axis { low: (*decades.start()).into(), high: (*decades.end()).into(), start: BOTTOM, end: TOP };
+    let across = Axis {
+        low: f64::from(smallest).log2(),
+        high: f64::from(largest).log2(),
+        start: LEFT,
+        end: RIGHT,
+    };
+    let up = Axis {
+        low: (*decades.start()).into(),
+        high: (*decades.end()).into(),
+        start: BOTTOM,
+        end: TOP,
+    };
     let x = |n: u32| across.at(f64::from(n).log2());
     let series = |time: fn(&CurvePoint) -> Option<u64>| -> Vec<(f64, f64)> {
-        points.iter().filter_map(|point| Some((x(point.n), up.at((time(point)?.max(1) as f64).log10())))).collect()
+        points
+            .iter()
+            .filter_map(|point| Some((x(point.n), up.at((time(point)?.max(1) as f64).log10()))))
+            .collect()
     };
-    let won_from =
-        crossover.label.strip_prefix('n').and_then(|n| n.parse().ok()).filter(|n| (smallest..=largest).contains(n));
-    let (cpu, gpu) = (series(|point| point.cpu_ns), series(|point| Some(point.gpu_ns)));
+    let won_from = crossover
+        .label
+        .strip_prefix('n')
+        .and_then(|n| n.parse().ok())
+        .filter(|n| (smallest..=largest).contains(n));
+    let (cpu, gpu) = (
+        series(|point| point.cpu_ns),
+        series(|point| Some(point.gpu_ns)),
+    );
     // Each line is named at its end, the higher one above its last point and the lower one below.
-    let cpu_is_above = cpu.last().zip(gpu.last()).is_none_or(|(cpu, gpu)| cpu.0 < gpu.0 || cpu.1 <= gpu.1);
+    let cpu_is_above = cpu
+        .last()
+        .zip(gpu.last())
+        .is_none_or(|(cpu, gpu)| cpu.0 < gpu.0 || cpu.1 <= gpu.1);
     html! {
         svg viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(caption(crossover)) {
             @if let Some(n) = won_from { rect.won x=(x(n)) y=(TOP) width=(RIGHT - x(n)) height=(BOTTOM - TOP) {} }
@@ -86,5 +125,9 @@ fn line(class: &str, name: &str, points: &[(f64, f64)], is_above: bool) -> Marku
 /// Ten to the power of `decade` nanoseconds.
 fn power_of_ten(decade: u32) -> String {
     let step = (decade / 3).min(3);
-    format!("{} {}", 10_u64.pow(decade - 3 * step), ["ns", "µs", "ms", "s"][step as usize])
+    format!(
+        "{} {}",
+        10_u64.pow(decade - 3 * step),
+        ["ns", "µs", "ms", "s"][step as usize]
+    )
 }

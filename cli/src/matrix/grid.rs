@@ -1,14 +1,16 @@
 //! The matrix's rows laid out as platforms down and toolchains across.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rocm_contract::{
-    identity::{Platform, Toolchain},
+    identity::{HOST_TOOLCHAIN, Platform, Toolchain},
     matrix::{Matrix, Row},
 };
 
 use super::words;
 use crate::output::joined;
+
+const MOST_WHOLE_COLUMNS: usize = 4;
 
 pub struct Grid<'a> {
     pub columns: Vec<Column<'a>>,
@@ -19,6 +21,7 @@ pub struct Column<'a> {
     /// Absent for a toolchain that no probe has read.
     toolchain: Option<&'a Toolchain>,
     names: BTreeSet<&'a String>,
+    rows: BTreeMap<&'a Platform, &'a Row>,
 }
 
 pub struct Line<'a> {
@@ -30,31 +33,50 @@ pub struct Line<'a> {
 impl<'a> Grid<'a> {
     pub fn of(matrix: &'a Matrix) -> Self {
         let mut columns: Vec<Column> = Vec::new();
-        let mut places = Vec::new();
         // Known toolchains go first, so that a platform which one has not reached can join its column.
-        let (known, unknown): (Vec<&Row>, Vec<&Row>) = matrix.rows.iter().partition(|row| row.toolchain.is_some());
+        let (known, unknown): (Vec<&Row>, Vec<&Row>) =
+            matrix.rows.iter().partition(|row| row.toolchain.is_some());
         for row in known.into_iter().chain(unknown) {
-            let is_free =
-                |at: usize| places.iter().all(|&(other, its): &(&Row, _)| its != at || other.platform != row.platform);
-            let at =
-                columns.iter().enumerate().position(|(at, column)| column.takes(row) && is_free(at)).unwrap_or_else(
-                    || {
-                        columns.push(Column { toolchain: row.toolchain.as_ref(), names: BTreeSet::new() });
-                        columns.len() - 1
-                    },
-                );
-            columns[at].names.extend(&row.toolchain_names);
-            places.push((row, at));
-        }
-        let mut lines: Vec<Line> = Vec::new();
-        for platform in matrix.rows.iter().map(|row| &row.platform) {
-            if lines.iter().all(|line| line.platform != platform) {
-                let cell =
-                    |at| places.iter().find(|(row, its)| *its == at && row.platform == *platform).map(|place| place.0);
-                lines.push(Line { platform, cells: (0..columns.len()).map(cell).collect() });
+            let has_place = |column: &&mut Column| {
+                column.takes(row) && !column.rows.contains_key(&row.platform)
+            };
+            if let Some(column) = columns.iter_mut().find(has_place) {
+                column.names.extend(&row.toolchain_names);
+                column.rows.insert(&row.platform, row);
+            } else {
+                columns.push(Column {
+                    toolchain: row.toolchain.as_ref(),
+                    names: row.toolchain_names.iter().collect(),
+                    rows: [(&row.platform, row)].into(),
+                });
             }
         }
+        columns.sort_by_key(|column| {
+            (
+                !column.names.iter().any(|name| *name == HOST_TOOLCHAIN),
+                column.names.clone(),
+            )
+        });
+        let mut seen = BTreeSet::new();
+        let platforms = matrix
+            .rows
+            .iter()
+            .map(|row| &row.platform)
+            .filter(|platform| seen.insert(*platform));
+        let line = |platform| Line {
+            platform,
+            cells: columns
+                .iter()
+                .map(|column| column.rows.get(platform).copied())
+                .collect(),
+        };
+        let lines = platforms.map(line).collect();
         Self { columns, lines }
+    }
+
+    /// Whether a page has no room for a whole cell for each toolchain.
+    pub fn is_large(&self) -> bool {
+        self.columns.len() > MOST_WHOLE_COLUMNS
     }
 }
 
@@ -62,27 +84,46 @@ impl Column<'_> {
     fn takes(&self, row: &Row) -> bool {
         match &row.toolchain {
             Some(toolchain) => self.toolchain == Some(toolchain),
-            None if row.toolchain_names.is_empty() => self.names.is_empty() && self.toolchain.is_none(),
-            None => row.toolchain_names.iter().any(|name| self.names.contains(name)),
+            None if row.toolchain_names.is_empty() => {
+                self.names.is_empty() && self.toolchain.is_none()
+            }
+            None => row
+                .toolchain_names
+                .iter()
+                .any(|name| self.names.contains(name)),
         }
     }
 
     pub fn names(&self) -> String {
-        if self.names.is_empty() { "No toolchain".to_owned() } else { joined(&self.names) }
+        if self.names.is_empty() {
+            "No toolchain".to_owned()
+        } else {
+            joined(&self.names)
+        }
+    }
+
+    pub fn hip_version(&self) -> &str {
+        self.toolchain
+            .map_or("not probed", |toolchain| &toolchain.hip_version)
     }
 
     pub fn versions(&self) -> String {
-        self.toolchain.map_or_else(|| "not probed".to_owned(), words::toolchain)
+        self.toolchain
+            .map_or_else(|| "not probed".to_owned(), words::toolchain)
     }
 }
 
 impl Line<'_> {
     pub fn product(&self) -> Option<&str> {
-        self.cells.iter().flatten().find_map(|row| row.product.as_deref())
+        self.cells
+            .iter()
+            .flatten()
+            .find_map(|row| row.product.as_deref())
     }
 
     pub fn name(&self) -> String {
         let gfx = &self.platform.gfx;
-        self.product().map_or_else(|| gfx.clone(), |product| format!("{product} ({gfx})"))
+        self.product()
+            .map_or_else(|| gfx.clone(), |product| format!("{product} ({gfx})"))
     }
 }

@@ -7,13 +7,21 @@ use rocm_contract::{
     verdict::Verdict,
 };
 
-use super::{Page, chart, grid::Grid, words};
+use super::{Page, chart, grid::Grid, overview, words};
 use crate::output::{count, joined};
 
 const STYLE: &str = include_str!("page.css");
+/// Past this, charts and long lists would bury the rest of the page.
+const MOST_UNFOLDED: usize = 12;
 const LEGEND: [(Verdict, &str); 6] = [
-    (Verdict::Approved, "computed right answers, and a person approved it"),
-    (Verdict::Unreviewed, "computed right answers; waits for a review"),
+    (
+        Verdict::Approved,
+        "computed right answers, and a person approved it",
+    ),
+    (
+        Verdict::Unreviewed,
+        "computed right answers; waits for a review",
+    ),
     (Verdict::Expired, "its approval has ended"),
     (Verdict::Failed, "no GPU passed every test"),
     (Verdict::Revoked, "a person withdrew it"),
@@ -54,16 +62,18 @@ pub fn page(page: &Page) -> Markup {
 }
 
 /// Each verdict has a sign as well as a colour, for print and for colour-blind readers.
-fn look(verdict: Verdict) -> (&'static str, &'static str) {
+pub fn look(verdict: Verdict) -> (&'static str, &'static str) {
     match verdict {
         Verdict::Approved => ("good", "✓"),
         Verdict::Unreviewed | Verdict::Expired => ("waiting", "!"),
         Verdict::Failed | Verdict::Revoked | Verdict::Unhealthy => ("bad", "✕"),
-        Verdict::Untested | Verdict::Withheld | Verdict::LabelHeld => ("unknown", "?"),
+        Verdict::Untested | Verdict::Withheld | Verdict::LabelHeld | Verdict::Cordoned => {
+            ("unknown", "?")
+        }
     }
 }
 
-fn badge(verdict: Verdict) -> Markup {
+pub fn badge(verdict: Verdict) -> Markup {
     let (class, sign) = look(verdict);
     html! { span.badge.(class) { span.sign aria-hidden="true" { (sign) } (verdict) } }
 }
@@ -73,7 +83,10 @@ fn headline(matrix: &Matrix) -> Markup {
     let figures = [
         (matrix.nodes, "GPU nodes"),
         (matrix.reviewed_passing, "approved combinations"),
-        (rows(|row| matches!(row.verdict, Verdict::Unreviewed | Verdict::Expired)), "waiting for a review"),
+        (
+            rows(|row| matches!(row.verdict, Verdict::Unreviewed | Verdict::Expired)),
+            "waiting for a review",
+        ),
         (rows(|row| row.failed_gpus > 0), "with a failing GPU"),
     ];
     html! {
@@ -91,24 +104,43 @@ fn grid(matrix: &Matrix) -> Markup {
     html! {
         section {
             h2 { "Platforms and toolchains" }
-            div.scroll { table.grid style=(format!("--columns: {}", grid.columns.len())) {
-                thead { tr {
-                    td {}
-                    @for column in &grid.columns { th scope="col" { (column.names()) small { (column.versions()) } } }
-                } }
-                tbody { @for line in &grid.lines { tr {
-                    th scope="row" { (line.name()) small { (words::platform_details(line.platform)) } }
-                    @for row in &line.cells { (cell(*row)) }
-                } } }
-            } }
+            @if !grid.is_large() { (whole_cells(&grid)) }
             @if let Some(omission) = words::omission(matrix) { p { (omission) } }
             ul.legend { @for (verdict, meaning) in LEGEND { @if is_shown(verdict) { li { (badge(verdict)) " " (meaning) } } } }
+            @if grid.is_large() {
+                p.quiet { "A red frame marks a failing GPU. An empty cell is a combination that cannot occur." }
+                (overview::signs(&grid))
+            }
         }
+        @if grid.is_large() { (overview::lists(&grid)) }
+    }
+}
+
+fn whole_cells(grid: &Grid) -> Markup {
+    html! {
+        div.scroll { table.grid style=(format!("--columns: {}", grid.columns.len())) {
+            thead { tr {
+                td {}
+                @for column in &grid.columns { th scope="col" { (column.names()) small { (column.versions()) } } }
+            } }
+            tbody { @for line in &grid.lines { tr {
+                th scope="row" { (line.name()) small { (words::platform_details(line.platform)) } }
+                @for row in &line.cells { (cell(*row)) }
+            } } }
+        } }
+    }
+}
+
+fn folded_if_many(items: usize, noun: &str, content: &Markup) -> Markup {
+    html! {
+        @if items > MOST_UNFOLDED { details { summary { (count(items, noun)) } (content) } } @else { (content) }
     }
 }
 
 fn cell(row: Option<&Row>) -> Markup {
-    let Some(row) = row else { return html! { td.absent { "not in use" } } };
+    let Some(row) = row else {
+        return html! { td.absent { "not in use" } };
+    };
     html! {
         td.(look(row.verdict).0) {
             div.top { (badge(row.verdict)) @if let Some(score) = &row.conformance { span { (score) " tests" } } }
@@ -125,8 +157,16 @@ fn cell(row: Option<&Row>) -> Markup {
 }
 
 fn nodes(row: &Row) -> String {
-    let more = if row.nodes > row.example_nodes.len() { ", …" } else { "" };
-    format!("{}: {}{more}", count(row.nodes, "node"), some_of(&row.example_nodes))
+    let more = if row.nodes > row.example_nodes.len() {
+        ", …"
+    } else {
+        ""
+    };
+    format!(
+        "{}: {}{more}",
+        count(row.nodes, "node"),
+        some_of(&row.example_nodes)
+    )
 }
 
 fn combination(row: &Row) -> Markup {
@@ -138,13 +178,17 @@ fn combination(row: &Row) -> Markup {
 }
 
 fn failures(matrix: &Matrix) -> Markup {
-    let rows: Vec<&Row> = matrix.rows.iter().filter(|row| !row.failed_cases.is_empty()).collect();
+    let rows: Vec<&Row> = matrix
+        .rows
+        .iter()
+        .filter(|row| !row.failed_cases.is_empty())
+        .collect();
     html! {
         @if !rows.is_empty() { section {
             h2 { "Failing cases" }
-            div.scroll { table.list {
+            (folded_if_many(rows.len(), "combination", &html! { div.scroll { table.list {
                 thead { tr { th { "Combination" } th { "Cases" } th { "Effect" } } }
-                tbody { @for row in rows { tr {
+                tbody { @for row in &rows { tr {
                     th scope="row" { (combination(row)) }
                     td { code { (joined(&row.failed_cases)) } }
                     td { @match (row.failed_gpus, row.passed_gpus) {
@@ -153,13 +197,16 @@ fn failures(matrix: &Matrix) -> Markup {
                         (failed, _) => { "Fails on " (count(failed, "GPU")) " while others pass, which points to hardware." },
                     } }
                 } } }
-            } }
+            } } }))
         } }
     }
 }
 
 fn crossovers(matrix: &Matrix) -> Markup {
-    let measured = matrix.rows.iter().filter_map(|row| Some((row, row.crossover.as_ref()?)));
+    let measured = matrix
+        .rows
+        .iter()
+        .filter_map(|row| Some((row, row.crossover.as_ref()?)));
     let measured: Vec<_> = measured.collect();
     html! {
         @if !measured.is_empty() { section {
@@ -168,11 +215,11 @@ fn crossovers(matrix: &Matrix) -> Markup {
                 "Median time to multiply two n × n FP32 matrices, copies included; lower is better. Timings never \
                  close a GPU."
             }
-            div.charts { @for (row, crossover) in measured { figure {
+            (folded_if_many(measured.len(), "chart", &html! { div.charts { @for (row, crossover) in &measured { figure {
                 figcaption { (combination(row)) }
                 (chart::curves(crossover))
                 p { (chart::caption(crossover)) }
-            } } }
+            } } } }))
         } }
     }
 }

@@ -1,8 +1,9 @@
-//! `matrix`: the operator's portability matrix in five formats.
+//! The operator's portability matrix in five formats.
 
 mod chart;
 mod grid;
 mod html;
+mod overview;
 mod text;
 pub mod words;
 
@@ -47,6 +48,9 @@ pub fn render(page: &Page, format: Format) -> Result<String> {
 pub fn parse(text: &str) -> Result<Matrix> {
     let saved: Value = serde_saphyr::from_str(text).context("it is neither JSON nor YAML")?;
     let matrix = saved.get("status").unwrap_or(&saved);
-    ensure!(matrix.get("claimAllowed").is_some(), "it is not a whole matrix: it has no claimAllowed");
+    ensure!(
+        matrix.get("claimAllowed").is_some(),
+        "it is not a whole matrix: it has no claimAllowed"
+    );
     serde_json::from_value(matrix.clone()).context("it is not a matrix")
 }

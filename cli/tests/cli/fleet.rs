@@ -4,21 +4,26 @@ use jiff::Timestamp;
 use kubectl_rocm::{
     Cluster,
     cluster::Contract,
-    review::{self, Plan, Refusal, Terms},
+    review::{self, Effects, Plan, Proposal, Refusal, Signature, Terms},
     select,
 };
 use proptest::test_runner::{Config, RngSeed};
 use rocm_contract::{
-    evidence::Evidence,
+    evidence::{Evidence, Outcome},
     group_ids,
     identity::{Combination, Platform, Toolchain},
-    node::{Closure, DeviceGroup, Mode, Model, NamedToolchain, NodeReport},
+    node::{ClosedGpus, DeviceGroup, Mode, Model, NamedToolchain, NodeReport},
     results::{Conformance, Failure},
     verdict::{Verdict, node_rulings},
 };
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(8),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub fn now() -> Timestamp {
@@ -35,29 +40,57 @@ pub fn node(gfx: &str, gpus: &[&[&str]]) -> NodeReport {
         ..Platform::default()
     };
     let ids = (0..gpus.len()).map(|index| format!("gpu{index}")).collect();
-    let devices =
-        vec![DeviceGroup { model: Model { platform, eligible: true, ..Model::default() }, ids, lost: vec![] }];
-    let mut report = NodeReport { devices, ..NodeReport::default() };
+    let devices = vec![DeviceGroup {
+        model: Model {
+            platform,
+            eligible: true,
+            ..Model::default()
+        },
+        ids,
+        lost: vec![],
+    }];
+    let mut report = NodeReport {
+        devices,
+        ..NodeReport::default()
+    };
     add_toolchain(&mut report, "host", "6.3.42134", gpus);
     report
 }
 
 pub fn add_toolchain(report: &mut NodeReport, name: &str, hip: &str, gpus: &[&[&str]]) {
-    let toolchain = Toolchain { hip_version: hip.into(), ..Toolchain::default() };
+    let toolchain = Toolchain {
+        hip_version: hip.into(),
+        ..Toolchain::default()
+    };
     let combination = Combination::new(&report.devices[0].model.platform, &toolchain);
-    for (cases, ids) in group_ids(gpus.iter().enumerate().map(|(index, cases)| (format!("gpu{index}"), cases))) {
-        let failure = |case: &&str| Failure { case: (*case).into(), since: 1, detail: "3 of 64 wrong".into() };
+    for (cases, ids) in group_ids(
+        gpus.iter()
+            .enumerate()
+            .map(|(index, cases)| (format!("gpu{index}"), cases)),
+    ) {
+        let failure = |case: &&str| Failure {
+            case: (*case).into(),
+            since: 1,
+            others_pass: false,
+            detail: "3 of 64 wrong".into(),
+        };
         report.evidence.push(Evidence {
             fingerprint: combination.fingerprint(),
             toolchain_name: name.into(),
             combination: combination.clone(),
             record_digest: Some(format!("record-of-{}", ids[0])),
             ids,
+            outcome: if cases.is_empty() {
+                Outcome::Passed
+            } else {
+                Outcome::Failed
+            },
             conformance: Conformance {
                 suite_version: 2,
                 passed: 10 - u32::try_from(cases.len()).unwrap(),
                 failures: cases.iter().map(failure).collect(),
                 unlisted_failures: 0,
+                compiler_build: None,
                 digest: cases.concat(),
                 features: vec!["bf16".into()],
             },
@@ -65,12 +98,26 @@ pub fn add_toolchain(report: &mut NodeReport, name: &str, hip: &str, gpus: &[&[&
             ..Evidence::default()
         });
     }
-    report.toolchains.push(NamedToolchain { name: name.into(), toolchain, default: false });
+    report.toolchains.push(NamedToolchain {
+        name: name.into(),
+        toolchain,
+        default: false,
+    });
 }
 
 pub fn cluster(nodes: impl IntoIterator<Item = (&'static str, NodeReport)>) -> Cluster {
     let mut cluster = Cluster::empty(now());
-    cluster.nodes.extend(nodes.into_iter().map(|(name, report)| (name.into(), Contract { report, ..<_>::default() })));
+    cluster
+        .nodes
+        .extend(nodes.into_iter().map(|(name, report)| {
+            (
+                name.into(),
+                Contract {
+                    report,
+                    ..<_>::default()
+                },
+            )
+        }));
     settle(&mut cluster);
     cluster
 }
@@ -88,9 +135,12 @@ pub fn mixed() -> Cluster {
 pub fn settle(cluster: &mut Cluster) {
     let standings = cluster.standings();
     for Contract { report, .. } in cluster.nodes.values_mut() {
-        let rulings = node_rulings(report, &standings).into_iter().map(|(id, ruling)| (id.to_owned(), ruling));
-        let (open, shut): (Vec<_>, Vec<_>) = rulings.partition(|(_, ruling)| ruling.verdict == Verdict::Approved);
-        let closure = |(ruling, ids): (rocm_contract::verdict::Ruling, _)| Closure {
+        let rulings = node_rulings(report, &standings)
+            .into_iter()
+            .map(|(id, ruling)| (id.to_owned(), ruling));
+        let (open, shut): (Vec<_>, Vec<_>) =
+            rulings.partition(|(_, ruling)| ruling.verdict == Verdict::Approved);
+        let closure = |(ruling, ids): (rocm_contract::verdict::Ruling, _)| ClosedGpus {
             ids,
             reason: ruling.verdict,
             message: ruling.message,
@@ -99,32 +149,70 @@ pub fn settle(cluster: &mut Cluster) {
         report.closed = group_ids(shut).into_iter().map(closure).collect();
         if report.mode == Mode::Audit {
             report.would_close = std::mem::take(&mut report.closed);
-            report.offered.extend(report.would_close.iter().flat_map(|closure| closure.ids.clone()));
+            report.offered.extend(
+                report
+                    .would_close
+                    .iter()
+                    .flat_map(|closure| closure.ids.clone()),
+            );
         }
     }
 }
 
 pub fn fingerprint(cluster: &Cluster, target: &str) -> String {
-    select::combination(cluster, target, None).unwrap().fingerprint
+    select::combination(cluster, target, None)
+        .unwrap()
+        .fingerprint
 }
 
-pub fn terms(waived: &[&str]) -> Terms {
-    let waived_cases = waived.iter().map(|&case| case.into()).collect();
-    Terms { reviewer: "reviewer".into(), reason: "canary passed".into(), waived_cases, expires_at: None }
+pub fn signature() -> Signature {
+    Signature {
+        user: None,
+        reviewer: "reviewer".into(),
+        reason: "canary passed".into(),
+    }
 }
 
-pub fn approval(cluster: &Cluster, target: &str, waived: &[&str]) -> Result<Plan, Refusal> {
-    review::approve(cluster, &select::combination(cluster, target, None).unwrap(), terms(waived))
+pub fn waiving(cases: &[&str]) -> Terms {
+    Terms {
+        waive: cases.iter().map(|&case| case.into()).collect(),
+        ..Terms::default()
+    }
 }
 
-pub fn revocation(cluster: &Cluster, target: &str) -> Plan {
-    review::revoke(cluster, &select::combination(cluster, target, None).unwrap(), terms(&[]))
+pub fn approval_on(cluster: &Cluster, target: &str, terms: &Terms) -> Result<Proposal, Refusal> {
+    let selected = select::combination(cluster, target, None).unwrap();
+    review::approve(cluster, &selected, &signature(), terms)
+}
+
+pub fn effects(cluster: &Cluster, proposal: &Proposal) -> Effects {
+    Effects::of(cluster, std::slice::from_ref(proposal))
+}
+
+pub fn summary(cluster: &Cluster, proposal: &Proposal) -> String {
+    let plan = Plan {
+        proposals: vec![proposal.clone()],
+        ..Plan::default()
+    };
+    review::summary(cluster, &plan, &effects(cluster, proposal))
+}
+
+pub fn approval(cluster: &Cluster, target: &str, waived: &[&str]) -> Result<Proposal, Refusal> {
+    approval_on(cluster, target, &waiving(waived))
+}
+
+pub fn revocation(cluster: &Cluster, target: &str) -> Proposal {
+    let selected = select::combination(cluster, target, None).unwrap();
+    review::revoke(cluster, &selected, &signature())
 }
 
 /// The cluster once the review is stored and the agents have seen it.
-pub fn after(cluster: &Cluster, plan: &Plan) -> Cluster {
+pub fn after(cluster: &Cluster, proposal: &Proposal) -> Cluster {
     let mut cluster = cluster.clone();
-    cluster.add_review(&plan.name, &serde_json::to_value(plan.resource().spec).unwrap());
+    cluster.add_review(
+        &proposal.name,
+        &serde_json::to_value(proposal.resource().spec).unwrap(),
+    );
     settle(&mut cluster);
     cluster
 }

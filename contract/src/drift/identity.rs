@@ -2,47 +2,46 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Baseline, Change, DriftReason};
+use super::change::{Change, Changes, DriftReason};
 use crate::{
+    baseline::{AcceptedDevices, Baseline},
     group_ids,
     identity::{Combination, Field, HOST_TOOLCHAIN, Platform, Toolchain},
     node::{Model, NodeReport},
     review::Standings,
 };
 
-/// Identical GPUs as they were accepted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct AcceptedDevices {
-    /// The GPUs' IDs.
-    pub ids: Vec<String>,
-    /// Their platform.
-    pub platform: Platform,
-    /// Their VBIOS and firmware versions, by block.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub firmware: BTreeMap<String, String>,
-}
-
 type Facts = (Platform, BTreeMap<String, String>);
 
 fn facts(model: &Model) -> Facts {
-    let blocks = model.firmware.iter().map(|(block, version)| (block.clone(), version.to_string()));
-    (model.platform.clone(), blocks.chain(model.vbios.clone().map(|vbios| ("vbios".to_owned(), vbios))).collect())
+    let blocks = model
+        .firmware
+        .iter()
+        .map(|(block, version)| (block.clone(), version.to_string()));
+    (
+        model.platform.clone(),
+        blocks
+            .chain(model.vbios.clone().map(|vbios| ("vbios".to_owned(), vbios)))
+            .collect(),
+    )
 }
 
 pub(super) fn compare_devices(
     report: &NodeReport,
     accepted: &Baseline,
     standings: &Standings,
-    changes: &mut Vec<Change>,
+    changes: &mut Changes,
 ) -> Vec<AcceptedDevices> {
     let mut next: BTreeMap<String, Facts> = BTreeMap::new();
     for group in report.eligible() {
         next.extend(group.present().map(|id| (id.clone(), facts(&group.model))));
     }
-    let on_node = |id: &String| report.devices.iter().any(|group| group.present().any(|present| present == id));
+    let on_node = |id: &String| {
+        report
+            .devices
+            .iter()
+            .any(|group| group.present().any(|present| present == id))
+    };
     let mut lost = BTreeSet::new();
     for before in &accepted.devices {
         let repartitioned = before
@@ -57,23 +56,39 @@ pub(super) fn compare_devices(
                 None if on_node(id) || (repartitioned && !id.contains(':')) => None,
                 None => {
                     lost.insert(id);
-                    Some((DriftReason::DeviceLost, "present".to_owned(), "gone".to_owned()))
+                    Some(Change::new(DriftReason::DeviceLost, "present", "gone"))
                 }
             };
             if let Some(change) = change {
                 changes.push((id.clone(), change));
-                next.insert(id.clone(), (before.platform.clone(), before.firmware.clone()));
+                next.insert(
+                    id.clone(),
+                    (before.platform.clone(), before.firmware.clone()),
+                );
             }
         }
     }
-    let known_unusable = |card: &String| accepted.acknowledged.iter().any(|last| last.unusable_cards.contains(card));
+    let known_unusable = accepted
+        .acknowledged
+        .iter()
+        .flat_map(|last| &last.unusable_cards);
+    let accounted_for: BTreeSet<&String> = known_unusable.chain(lost).collect();
     for problem in &report.problems {
-        if let Some(card) = problem.card.as_ref().filter(|card| !lost.contains(card) && !known_unusable(card)) {
-            changes
-                .push((card.clone(), (DriftReason::DeviceLost, "on the PCI bus".to_owned(), problem.reason.clone())));
+        if let Some(card) = &problem.card
+            && !accounted_for.contains(card)
+        {
+            let change = Change::new(DriftReason::DeviceLost, "on the PCI bus", &problem.reason);
+            changes.push((card.clone(), change));
         }
     }
-    group_ids(next).into_iter().map(|((platform, firmware), ids)| AcceptedDevices { ids, platform, firmware }).collect()
+    group_ids(next)
+        .into_iter()
+        .map(|((platform, firmware), ids)| AcceptedDevices {
+            ids,
+            platform,
+            firmware,
+        })
+        .collect()
 }
 
 fn device_change(
@@ -81,36 +96,46 @@ fn device_change(
     (platform, firmware): &Facts,
     report: &NodeReport,
     standings: &Standings,
-) -> Option<(DriftReason, String, String)> {
+) -> Option<Change> {
     if *platform != before.platform {
         // Firmware comes with a driver, so approving the one accepts the other.
-        let approved =
-            report.toolchains.iter().any(|named| standings.is_approved(&Combination::new(platform, &named.toolchain)));
+        let approved = report
+            .toolchains
+            .iter()
+            .any(|named| standings.is_approved(&Combination::new(platform, &named.toolchain)));
         return (!approved).then(|| identity_change(before.platform.fields(), platform.fields()));
     }
     // A version that could not be read this time has not changed.
     let changed = || {
-        before
-            .firmware
-            .iter()
-            .filter_map(|(block, old)| Some((block, old, firmware.get(block).filter(|new| *new != old)?)))
+        before.firmware.iter().filter_map(|(block, old)| {
+            Some((block, old, firmware.get(block).filter(|new| *new != old)?))
+        })
     };
-    let (old, new): (Vec<_>, Vec<_>) =
-        changed().map(|(block, old, new)| (format!("{block} {old}"), format!("{block} {new}"))).unzip();
-    (!old.is_empty()).then(|| (DriftReason::FirmwareChanged, old.join(", "), new.join(", ")))
+    let (old, new): (Vec<_>, Vec<_>) = changed()
+        .map(|(block, old, new)| (format!("{block} {old}"), format!("{block} {new}")))
+        .unzip();
+    (!old.is_empty())
+        .then(|| Change::new(DriftReason::FirmwareChanged, old.join(", "), new.join(", ")))
 }
 
 pub(super) fn compare_toolchains(
     report: &NodeReport,
     accepted: &Baseline,
     standings: &Standings,
-    changes: &mut Vec<Change>,
+    changes: &mut Changes,
 ) -> BTreeMap<String, Toolchain> {
-    let mut next: BTreeMap<String, Toolchain> =
-        report.toolchains.iter().map(|named| (named.name.clone(), named.toolchain.clone())).collect();
+    let mut next: BTreeMap<String, Toolchain> = report
+        .toolchains
+        .iter()
+        .map(|named| (named.name.clone(), named.toolchain.clone()))
+        .collect();
     let platforms = report.platforms();
     for (name, before) in &accepted.toolchains {
-        let approved = |now| platforms.iter().all(|platform| standings.is_approved(&Combination::new(platform, now)));
+        let approved = |now| {
+            platforms
+                .iter()
+                .all(|platform| standings.is_approved(&Combination::new(platform, now)))
+        };
         let change = match next.get(name) {
             Some(now) if now == before || approved(now) => continue,
             Some(now) => identity_change(before.fields(), now.fields()),
@@ -124,13 +149,20 @@ pub(super) fn compare_toolchains(
     next
 }
 
-fn identity_change(before: Vec<Field>, after: Vec<Field>) -> (DriftReason, String, String) {
+fn identity_change(before: Vec<Field>, after: Vec<Field>) -> Change {
     let after: BTreeMap<_, _> = after.into_iter().collect();
-    let show = |name: &str, value: Option<&String>| format!("{name} {}", value.map_or("none", String::as_str));
+    let show = |name: &str, value: Option<&String>| {
+        format!("{name} {}", value.map_or("none", String::as_str))
+    };
     let (old, new): (Vec<_>, Vec<_>) = before
         .into_iter()
-        .map(|(name, old)| (show(name, old.as_ref()), show(name, after.get(name).and_then(Option::as_ref))))
+        .map(|(name, old)| {
+            (
+                show(name, old.as_ref()),
+                show(name, after.get(name).and_then(Option::as_ref)),
+            )
+        })
         .filter(|(old, new)| old != new)
         .unzip();
-    (DriftReason::IdentityChanged, old.join(", "), new.join(", "))
+    Change::new(DriftReason::IdentityChanged, old.join(", "), new.join(", "))
 }

@@ -12,7 +12,11 @@ use rocm_contract::{
 };
 
 pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub fn day(number: i64) -> Timestamp {
@@ -32,11 +36,18 @@ pub fn platform(gfx: &str) -> Platform {
 }
 
 pub fn toolchain(hip: &str) -> Toolchain {
-    Toolchain { hip_version: hip.to_owned(), compiler_version: Some("19.1".to_owned()), ..Toolchain::default() }
+    Toolchain {
+        hip_version: hip.to_owned(),
+        compiler_version: Some("19.1".to_owned()),
+        ..Toolchain::default()
+    }
 }
 
 pub fn combination(gfx: &str, hip: &str) -> Combination {
-    Combination { platform: platform(gfx), toolchain: toolchain(hip) }
+    Combination {
+        platform: platform(gfx),
+        toolchain: toolchain(hip),
+    }
 }
 
 pub fn approval(combination: &Combination) -> Review {
@@ -50,7 +61,11 @@ pub fn approval(combination: &Combination) -> Review {
 }
 
 pub fn approving(combinations: &[Combination]) -> Standings {
-    Standings::at(day(0), &combinations.iter().map(approval).collect::<Vec<_>>())
+    Standings::at(
+        day(0),
+        1,
+        &combinations.iter().map(approval).collect::<Vec<_>>(),
+    )
 }
 
 pub fn gpu_id(number: usize) -> String {
@@ -59,7 +74,11 @@ pub fn gpu_id(number: usize) -> String {
 
 /// One GPU's results under the host toolchain, with these cases failed.
 pub fn tested(gpu: usize, combination: &Combination, failed: &[&str]) -> GpuEvidence {
-    let failures = failed.iter().map(|case| Failure { case: (*case).to_owned(), since: 1, detail: String::new() });
+    let failures = failed.iter().map(|case| Failure {
+        case: (*case).to_owned(),
+        since: 1,
+        ..Failure::default()
+    });
     let conformance = Conformance {
         suite_version: 1,
         passed: 70,
@@ -68,13 +87,24 @@ pub fn tested(gpu: usize, combination: &Combination, failed: &[&str]) -> GpuEvid
         digest: format!("d{}", failed.concat()),
         ..Conformance::default()
     };
-    let crossover = Some(Crossover { label: "n256".to_owned(), ..Crossover::default() });
-    let rates = Rates { gemm_mflops: Some(100_000_000), ..Rates::default() };
+    let crossover = Some(Crossover {
+        label: "n256".to_owned(),
+        ..Crossover::default()
+    });
+    let rates = Rates {
+        gemm_mflops: Some(100_000_000),
+        ..Rates::default()
+    };
     GpuEvidence {
         id: gpu_id(gpu),
         toolchain_name: "host".to_owned(),
         combination: combination.clone(),
-        tested: Tested { conformance, crossover, rates, ..Tested::default() },
+        tested: Tested {
+            conformance,
+            crossover,
+            rates,
+            ..Tested::default()
+        },
         tested_at: day(0),
         ..GpuEvidence::default()
     }
@@ -91,21 +121,32 @@ pub fn group(platform: &Platform, gpus: std::ops::Range<usize>) -> DeviceGroup {
         firmware: [("mec".to_owned(), 177)].into(),
         ..Model::default()
     };
-    DeviceGroup { model, ids: gpus.map(gpu_id).collect(), lost: Vec::new() }
+    DeviceGroup {
+        model,
+        ids: gpus.map(gpu_id).collect(),
+        lost: Vec::new(),
+    }
 }
 
 /// A node whose GPUs have all passed `combination`, which is its host's.
 pub fn node(combination: &Combination, gpus: usize) -> NodeReport {
     let version = combination.platform.driver_version.clone();
     NodeReport {
-        driver: Some(Driver { version, ..Driver::default() }),
+        driver: Some(Driver {
+            version,
+            ..Driver::default()
+        }),
         devices: vec![group(&combination.platform, 0..gpus)],
         toolchains: vec![NamedToolchain {
             name: "host".to_owned(),
             toolchain: combination.toolchain.clone(),
             default: false,
         }],
-        evidence: summarize(&(0..gpus).map(|gpu| tested(gpu, combination, &[])).collect::<Vec<_>>()),
+        evidence: summarize(
+            &(0..gpus)
+                .map(|gpu| tested(gpu, combination, &[]))
+                .collect::<Vec<_>>(),
+        ),
         ..NodeReport::default()
     }
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use rocm_contract::identity::{Combination, set_name};
 
-use crate::fixtures::{combination, seeded};
+use crate::fixtures::{combination, seeded, toolchain};
 
 /// Reviews are stored under these names. The values come from an independent reading of docs/formats.md.
 #[test]
@@ -11,7 +11,10 @@ fn names_never_change() {
     let known = combination("gfx942", "6.3.42134");
     assert_eq!(known.fingerprint(), "rocmhip-d7643175595231ec");
     assert_eq!(known.platform.id(), "gfx942-cbae2730102e61e2");
-    assert_eq!(set_name(&["a", "b"].map(String::from).into()).unwrap(), "set-d4e4d529b272f78c");
+    assert_eq!(
+        set_name(&["a", "b"].map(String::from).into()).unwrap(),
+        "set-d4e4d529b272f78c"
+    );
     assert_eq!(set_name(&["a".to_owned()].into()).unwrap(), "a");
 }
 
@@ -22,8 +25,24 @@ fn text_cannot_move_from_one_field_to_the_next() {
         one.toolchain.hip_build = build.map(str::to_owned);
         one.fingerprint()
     };
-    let all = [with("6.3", Some("4")), with("6.34", Some("")), with("6.34", None), with("6.3hipBuild4", None)];
+    let all = [
+        with("6.3", Some("4")),
+        with("6.34", Some("")),
+        with("6.34", None),
+        with("6.3hipBuild4", None),
+    ];
     assert_eq!(BTreeSet::from(all).len(), 4);
+}
+
+#[test]
+fn a_compilers_build_is_added_to_its_version_once_and_can_be_taken_off() {
+    let plain = toolchain("6.3");
+    let exact = plain.with_compiler_build("abc");
+    assert_eq!(exact.compiler_version.as_deref(), Some("19.1+abc"));
+    assert_eq!(exact.hip_version, "6.3");
+    assert_eq!(exact.with_compiler_build("abc"), exact);
+    assert_eq!(exact.without_compiler_build("abc"), plain);
+    assert_eq!(exact.without_compiler_build("other"), exact);
 }
 
 const EDITS: [fn(&mut Combination, String); 13] = [

@@ -7,7 +7,10 @@ use rocm_contract::{
 use crate::fixtures::{combination, group, node, platform, seeded};
 
 fn lines(labels: &Labels) -> String {
-    labels.iter().flat_map(|(key, value)| [key, "=", value, "\n"]).collect()
+    labels
+        .iter()
+        .flat_map(|(key, value)| [key, "=", value, "\n"])
+        .collect()
 }
 
 /// Manifests select on these, so the golden copy may only grow.
@@ -22,35 +25,65 @@ fn a_plain_node_has_the_published_labels() {
 fn a_mixed_node_has_no_label_that_is_true_of_only_some_gpus() {
     let mut report = node(&combination("gfx942", "6.3"), 2);
     let mut other = group(&platform("gfx1100"), 2..3);
-    (other.model.product, other.model.vram_bytes, other.model.wavefront_size) =
-        (Some("Radeon".to_owned()), Some(24 << 30), 32);
+    (
+        other.model.product,
+        other.model.vram_bytes,
+        other.model.wavefront_size,
+    ) = (Some("Radeon".to_owned()), Some(24 << 30), 32);
     report.devices.push(other);
     let (ours, amd) = (node_labels(&report), amd_labels(&report));
     for absent in ["gfx", "product", "wavefront-size", "feature.bf16"] {
-        assert!(!ours.contains_key(&format!("rocmcontract.io/{absent}")), "{absent}");
+        assert!(
+            !ours.contains_key(&format!("rocmcontract.io/{absent}")),
+            "{absent}"
+        );
     }
     assert_eq!(
-        [&ours["rocmcontract.io/gfx.gfx942"], &ours["rocmcontract.io/gfx.gfx1100"], &ours["rocmcontract.io/vram-gib"]],
+        [
+            &ours["rocmcontract.io/gfx.gfx942"],
+            &ours["rocmcontract.io/gfx.gfx1100"],
+            &ours["rocmcontract.io/vram-gib"]
+        ],
         ["2", "1", "24"]
     );
     assert!(
-        ours["rocmcontract.io/platform"].starts_with("set-") && ours["rocmcontract.io/fingerprint"].starts_with("set-")
+        ours["rocmcontract.io/platform"].starts_with("set-")
+            && ours["rocmcontract.io/fingerprint"].starts_with("set-")
     );
-    assert_eq!([&amd["amd.com/gpu.vram.24G"], &amd["beta.amd.com/gpu.vram.192G"]], ["1", "2"]);
+    assert_eq!(
+        [
+            &amd["amd.com/gpu.vram.24G"],
+            &amd["beta.amd.com/gpu.vram.192G"]
+        ],
+        ["1", "2"]
+    );
     assert!(!amd.contains_key("amd.com/gpu.vram"));
 
     report.devices[1].model.eligible = false;
-    assert_eq!(node_labels(&report), node_labels(&node(&combination("gfx942", "6.3"), 2)));
+    assert_eq!(
+        node_labels(&report),
+        node_labels(&node(&combination("gfx942", "6.3"), 2))
+    );
 }
 
 #[test]
 fn names_are_spelt_as_amds_labeller_spells_them() {
-    assert_eq!(label_text("AMD Instinct MI250X / MI250", 63), "AMD_Instinct_MI250X___MI250");
-    assert_eq!(label_text("AMD INSTINCT MI250X (MCM) OAM AC MBA MSFT", 63), "AMD_INSTINCT_MI250X_MCM_OAM_AC_MBA_MSFT");
+    assert_eq!(
+        label_text("AMD Instinct MI250X / MI250", 63),
+        "AMD_Instinct_MI250X___MI250"
+    );
+    assert_eq!(
+        label_text("AMD INSTINCT MI250X (MCM) OAM AC MBA MSFT", 63),
+        "AMD_INSTINCT_MI250X_MCM_OAM_AC_MBA_MSFT"
+    );
     let mut report = node(&combination("gfx942", "6.3"), 1);
     report.driver.as_mut().unwrap().in_tree = true;
     assert_eq!(amd_labels(&report)["amd.com/gpu.driver-version"], "");
-    for (bytes, label) in [(68_702_699_520, "64G"), (256 << 20, "0G"), (512 << 20, "1G")] {
+    for (bytes, label) in [
+        (68_702_699_520, "64G"),
+        (256 << 20, "0G"),
+        (512 << 20, "1G"),
+    ] {
         report.devices[0].model.vram_bytes = Some(bytes);
         assert_eq!(amd_labels(&report)["amd.com/gpu.vram"], label);
     }

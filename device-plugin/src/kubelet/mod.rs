@@ -1,10 +1,13 @@
 //! Serving each resource to the kubelet, and registering again whenever the kubelet has lost it.
 
+pub mod checkpoint;
+mod folder_watch;
+mod lists;
 pub mod pod_resources;
 mod service;
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -15,23 +18,31 @@ use std::{
 use rocm_daemon::describe;
 use tokio::{
     net::UnixListener,
-    sync::Notify,
-    task::JoinHandle,
-    time::{Instant, sleep},
+    sync::watch,
+    task::JoinSet,
+    time::{sleep, timeout},
 };
 use tokio_stream::wrappers::UnixListenerStream;
 
-use self::service::{Service, plugin_options};
+pub use self::lists::{ALLOCATE_SECONDS, ALLOCATIONS, Kubelet};
+use self::{
+    folder_watch::FolderWatch,
+    service::{Service, plugin_options},
+};
 use crate::{
-    agent::Agent,
+    blocking::blocking,
     wire::{
         self,
-        device_plugin::{Enrolment, device_plugin_server::DevicePluginServer, registration_client::RegistrationClient},
+        device_plugin::{
+            RegisterRequest, device_plugin_server::DevicePluginServer,
+            registration_client::RegistrationClient,
+        },
     },
 };
 
-/// Sockets are polled, since a node can run out of inotify instances.
-const POLL: Duration = Duration::from_millis(500);
+const KUBELET_SOCKET: &str = "kubelet.sock";
+/// Between two tries, so that a refusal cannot make us spin. It also lets an empty last list reach the kubelet.
+const PAUSE: Duration = Duration::from_millis(300);
 const REGISTER_DEADLINE: Duration = Duration::from_secs(15);
 /// How long a kubelet may take to ask for the list after accepting a registration.
 const STREAM_DEADLINE: Duration = Duration::from_secs(15);
@@ -40,87 +51,142 @@ const STREAM_DEADLINE: Duration = Duration::from_secs(15);
 enum Error {
     #[error("listening on {0}")]
     Listen(PathBuf, #[source] io::Error),
-    #[error("registering {0} with the kubelet: {1}")]
-    Register(String, String),
+    #[error("registering {} with the kubelet: {}", .0, .1.message())]
+    Register(String, Box<tonic::Status>),
 }
 
 /// Keeps one endpoint alive for each resource that the node has.
-pub async fn serve(agent: Arc<Agent>) {
-    let mut endpoints: BTreeMap<String, JoinHandle<()>> = BTreeMap::new();
-    let mut resources = agent.resources.subscribe();
+pub async fn serve(kubelet: Arc<Kubelet>) {
+    let mut advertised = kubelet.agent.resources();
+    let (mut endpoints, mut served) = (JoinSet::new(), BTreeSet::new());
     loop {
-        for resource in resources.borrow_and_update().keys() {
-            if endpoints.get(resource).is_none_or(JoinHandle::is_finished) {
-                endpoints.insert(resource.clone(), tokio::spawn(keep_registered(agent.clone(), resource.clone())));
+        let resources = advertised.borrow_and_update().clone().unwrap_or_default();
+        kubelet.list(Arc::unwrap_or_clone(resources));
+        for (resource, _) in kubelet.connections() {
+            if served.insert(resource.clone()) {
+                endpoints.spawn(keep_registered(kubelet.clone(), resource));
             }
         }
-        // The timeout restarts an endpoint that ended just as its resource came back.
-        let _ = tokio::time::timeout(Duration::from_secs(10), resources.changed()).await;
+        tokio::select! {
+            _ = advertised.changed() => {}
+            Some(ended) = endpoints.join_next() => {
+                let Ok(resource) = ended else { return };
+                served.remove(&resource);
+            }
+        }
     }
 }
 
-async fn keep_registered(agent: Arc<Agent>, resource: String) {
+/// Returns the resource when the node no longer has it.
+async fn keep_registered(kubelet: Arc<Kubelet>, resource: String) -> String {
     // AMD's spelling: amd.com_gpu, with no suffix.
     let socket_name = resource.replace('/', "_");
-    while agent.resources.borrow().contains_key(&resource) {
-        let outcome = serve_once(&agent, &resource, &socket_name).await;
-        if let Err(error) = outcome {
-            agent.set_problem("KubeletUnreachable", Some(describe(&error)));
-            sleep(POLL).await;
+    while kubelet.lists.borrow().resources.contains_key(&resource) {
+        if let Err(error) = serve_once(&kubelet, &resource, &socket_name).await {
+            let problem = Some(describe(&error));
+            kubelet.agent.set_problem("KubeletUnreachable", problem);
         }
+        // The kubelet takes the end of the old stream for the plugin's, so that must come before the new one.
+        sleep(PAUSE).await;
     }
-    let _ = fs::remove_file(agent.options.kubelet_dir.join(socket_name));
+    let socket = kubelet.agent.options.kubelet_dir.join(socket_name);
+    let _ = blocking(move || fs::remove_file(socket)).await;
+    resource
 }
 
 /// Serves, registers, and returns when that must be done again or the resource is gone.
-async fn serve_once(agent: &Arc<Agent>, resource: &str, socket_name: &str) -> Result<(), Error> {
-    let (own, kubelet) = (agent.options.kubelet_dir.join(socket_name), agent.options.kubelet_dir.join("kubelet.sock"));
-    let _ = fs::remove_file(&own);
-    let listener = UnixListener::bind(&own).map_err(|error| Error::Listen(own.clone(), error))?;
-    let sockets = || (identity(&own), identity(&kubelet));
-    let registered_with = sockets();
+async fn serve_once(
+    kubelet: &Arc<Kubelet>,
+    resource: &str,
+    socket_name: &str,
+) -> Result<(), Error> {
+    let folder = &kubelet.agent.options.kubelet_dir;
+    let sockets = [socket_name, KUBELET_SOCKET].map(|name| folder.join(name));
+    let to_bind = sockets.clone();
+    let bound = blocking(move || bind(&to_bind)).await;
+    let (listener, identities) = bound.map_err(|error| Error::Listen(sockets[0].clone(), error))?;
 
-    // The kubelet dials back before it answers Register, so the server must already run. Dropping `alive` ends it.
-    let (alive, ended) = tokio::sync::watch::channel(());
-    let stream_closed = Arc::new(Notify::new());
+    // The kubelet dials back before it answers Register, so the server must already run. Dropping `_alive` ends it.
+    let (_alive, ended) = watch::channel(());
     let service = Service {
-        agent: agent.clone(),
+        kubelet: kubelet.clone(),
         resource: resource.to_owned(),
         ended: ended.clone(),
-        stream_closed: stream_closed.clone(),
     };
     let shutdown = async move { _ = ended.clone().changed().await };
     let server = tonic::transport::Server::builder().add_service(DevicePluginServer::new(service));
     tokio::spawn(server.serve_with_incoming_shutdown(UnixListenerStream::new(listener), shutdown));
 
-    let enrolment = Enrolment {
-        version: "v1beta1".to_owned(),
-        socket_name: socket_name.to_owned(),
-        resource: resource.to_owned(),
-        options: Some(plugin_options(resource)),
-    };
-    let register =
-        async { RegistrationClient::new(wire::channel(&kubelet, REGISTER_DEADLINE)?).register(enrolment).await };
-    register.await.map_err(|status| Error::Register(resource.to_owned(), status.message().to_owned()))?;
-    agent.set_problem("KubeletUnreachable", None);
+    let registration = register(&sockets[1], resource, socket_name).await;
+    registration.map_err(|status| Error::Register(resource.to_owned(), Box::new(status)))?;
+    kubelet.agent.set_problem("KubeletUnreachable", None);
     tracing::info!(resource, "registered with the kubelet");
 
-    let registered_at = Instant::now();
-    loop {
-        // A whole pause passes first, so that an empty last list reaches the kubelet and a refusal cannot make us spin.
-        sleep(POLL).await;
-        let stream_is_lost = futures::FutureExt::now_or_never(stream_closed.notified()).is_some()
-            || (registered_at.elapsed() > STREAM_DEADLINE && !agent.knowledge().open_streams.contains_key(resource));
-        if stream_is_lost || sockets() != registered_with || !agent.resources.borrow().contains_key(resource) {
-            drop(alive);
-            // The kubelet takes the end of the old stream for the plugin's, so that must come before the new one.
-            sleep(POLL / 5).await;
-            return Ok(());
-        }
+    tokio::select! {
+        () = until_replaced(folder.clone(), sockets, identities) => {}
+        () = until_unread(kubelet, resource) => {}
+        () = until_gone(kubelet, resource) => {}
     }
+    Ok(())
 }
 
 /// Tells a socket from one that has taken its place, even under a reused inode number.
-fn identity(socket: &Path) -> Option<(u64, i64, i64)> {
-    socket.metadata().ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec()))
+pub type Identities<const N: usize> = [Option<(u64, i64, i64)>; N];
+
+fn identities<const N: usize>(sockets: &[PathBuf; N]) -> Identities<N> {
+    sockets.each_ref().map(|socket| {
+        let file = socket.metadata().ok()?;
+        Some((file.ino(), file.mtime(), file.mtime_nsec()))
+    })
+}
+
+/// Listens on the first of the `sockets`. Any other is the kubelet's.
+pub fn bind<const N: usize>(sockets: &[PathBuf; N]) -> io::Result<(UnixListener, Identities<N>)> {
+    let _ = fs::remove_file(&sockets[0]);
+    Ok((UnixListener::bind(&sockets[0])?, identities(sockets)))
+}
+
+async fn register(socket: &Path, resource: &str, endpoint: &str) -> Result<(), tonic::Status> {
+    let request = RegisterRequest {
+        version: "v1beta1".to_owned(),
+        endpoint: endpoint.to_owned(),
+        resource_name: resource.to_owned(),
+        options: Some(plugin_options(resource)),
+    };
+    let mut client = RegistrationClient::new(wire::channel(socket, REGISTER_DEADLINE)?);
+    client.register(request).await.map(drop)
+}
+
+pub async fn until_replaced<const N: usize>(
+    folder: PathBuf,
+    sockets: [PathBuf; N],
+    at_first: Identities<N>,
+) {
+    let mut watch = blocking(move || FolderWatch::new(&folder)).await;
+    loop {
+        let sockets = sockets.clone();
+        if blocking(move || identities(&sockets)).await != at_first {
+            return;
+        }
+        watch.changed().await;
+    }
+}
+
+/// Someone who only looked at the list has left if the kubelet's stream is still there.
+async fn until_unread(kubelet: &Kubelet, resource: &str) {
+    let mut readers = kubelet.readers.subscribe();
+    let first_reader = readers.wait_for(|readers| readers.contains_key(resource));
+    if timeout(STREAM_DEADLINE, first_reader).await.is_ok() {
+        let _ = readers
+            .wait_for(|readers| !readers.contains_key(resource))
+            .await;
+    }
+}
+
+async fn until_gone(kubelet: &Kubelet, resource: &str) {
+    let mut lists = kubelet.lists.subscribe();
+    let _ = lists
+        .wait_for(|lists| !lists.resources.contains_key(resource))
+        .await;
+    sleep(PAUSE).await;
 }

@@ -1,180 +1,236 @@
 //! The device plugin service for one resource.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use futures::{StreamExt, stream::BoxStream};
-use rocm_crds::PROBE_RESOURCE;
-use tokio::sync::{Notify, watch};
+use rocm_agent_core::{
+    Gpu, Grant, Refusal, Request as GateRequest,
+    offers::{self, DeviceId},
+};
+use rocm_crds::{PROBE_BINARY, PROBE_MOUNT, PROBE_RESOURCE};
+use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response, Status};
 
+use super::lists::{Kubelet, Lists, Reader};
 use crate::{
-    agent::Agent,
     cdi, probing,
-    rules::{
-        offers::{self, gpu_of},
-        placement::Topology,
-        state::Gpu,
-    },
     wire::device_plugin::{
-        CdiDevice, Choice, Choices, DeviceFile, Grant, Grants, Nothing, NumaNode, Options, Placement, Selection,
-        Selections, Unit, UnitList, device_plugin_server::DevicePlugin,
+        AllocateRequest, AllocateResponse, CdiDevice, ContainerAllocateResponse,
+        ContainerPreferredAllocationRequest, ContainerPreferredAllocationResponse, Device,
+        DevicePluginOptions, DeviceSpec, Empty, ListAndWatchResponse, Mount, NumaNode,
+        PreStartContainerRequest, PreStartContainerResponse, PreferredAllocationRequest,
+        PreferredAllocationResponse, TopologyInfo, device_plugin_server::DevicePlugin,
     },
 };
 
 pub struct Service {
-    pub agent: Arc<Agent>,
+    pub kubelet: Arc<Kubelet>,
     pub resource: String,
     /// Closes when this endpoint is given up.
     pub ended: watch::Receiver<()>,
-    pub stream_closed: Arc<Notify>,
 }
 
-pub fn plugin_options(resource: &str) -> Options {
-    Options { wants_pre_start: false, gives_preferences: resource != PROBE_RESOURCE }
-}
-
-/// Lives as long as one reader's stream.
-struct Reader {
-    agent: Arc<Agent>,
-    resource: String,
-    closed: Arc<Notify>,
-    last_sent: Option<Vec<offers::Unit>>,
-}
-
-impl Reader {
-    fn next_list(&mut self, resources: &offers::Resources) -> Option<UnitList> {
-        let units = resources.get(&self.resource).cloned().unwrap_or_default();
-        let is_news = self.last_sent.as_ref() != Some(&units);
-        is_news.then(|| UnitList { units: self.last_sent.insert(units).iter().map(unit).collect() })
+pub fn plugin_options(resource: &str) -> DevicePluginOptions {
+    let is_gpu = resource != PROBE_RESOURCE;
+    DevicePluginOptions {
+        pre_start_required: is_gpu,
+        get_preferred_allocation_available: is_gpu,
     }
 }
 
-impl Drop for Reader {
-    fn drop(&mut self) {
-        let streams = &mut self.agent.knowledge().open_streams;
-        streams.entry(self.resource.clone()).and_modify(|readers| *readers -= 1);
-        streams.retain(|_, readers| *readers > 0);
-        // Someone who only looked at the list has left if the kubelet's stream is still there.
-        if !streams.contains_key(&self.resource) {
-            self.closed.notify_one();
-        }
+fn device(device: &offers::Device) -> Device {
+    let health = if device.healthy {
+        "Healthy"
+    } else {
+        "Unhealthy"
+    };
+    Device {
+        id: device.id.clone(),
+        health: health.to_owned(),
+        topology: device.numa_node.map(|id| TopologyInfo {
+            nodes: vec![NumaNode { id: id.into() }],
+        }),
     }
 }
 
-fn unit(unit: &offers::Unit) -> Unit {
-    Unit {
-        id: unit.id.clone(),
-        health: if unit.healthy { "Healthy" } else { "Unhealthy" }.to_owned(),
-        placement: unit.numa_node.map(|id| Placement { numa_nodes: vec![NumaNode { id: id.into() }] }),
-    }
+fn device_specs(gpus: &[Gpu]) -> Vec<DeviceSpec> {
+    let spec = |path: String| DeviceSpec {
+        container_path: path.clone(),
+        host_path: path,
+        permissions: "rw".to_owned(),
+    };
+    offers::device_files(gpus).into_iter().map(spec).collect()
 }
 
-fn device_files<'a>(gpus: impl IntoIterator<Item = &'a Gpu>) -> Vec<DeviceFile> {
-    let file =
-        |path: String| DeviceFile { container_path: path.clone(), host_path: path, permissions: "rw".to_owned() };
-    offers::device_files(gpus).into_iter().map(file).collect()
+fn status(refusal: &Refusal) -> Status {
+    match refusal {
+        Refusal::UnknownDevice { .. } => Status::not_found(refusal.to_string()),
+        _ => Status::failed_precondition(refusal.to_string()),
+    }
 }
 
 impl Service {
-    /// What a container gets for `units`, as things stand.
-    fn grant(&self, units: &[String]) -> Result<Grant, Status> {
-        let agent = &self.agent;
-        // An update first ends any approval that has just expired.
-        let gpus = agent.update(|knowledge| knowledge.state.gpus.clone());
-        let is_listed = |id: &String| {
-            agent.resources.borrow().get(&self.resource).is_some_and(|listed| listed.iter().any(|unit| unit.id == *id))
+    fn devices(&self, ids: &[String]) -> Vec<DeviceId> {
+        let device = |id: &String| DeviceId {
+            resource: self.resource.clone(),
+            id: id.clone(),
         };
-        if let Some(unknown) = units.iter().find(|id| !is_listed(id)) {
-            return Err(Status::not_found(format!("{} has no device {unknown:?} on this node", self.resource)));
-        }
-        let report = agent.reports.borrow().clone().unwrap_or_default();
-        let ids: BTreeSet<&str> = units.iter().map(|unit| gpu_of(unit)).collect();
-        if let Some(refusal) = ids.iter().find_map(|id| offers::refusal(&report, id)) {
-            return Err(Status::failed_precondition(refusal));
-        }
-        let gpus: Vec<&Gpu> = gpus.iter().filter(|gpu| ids.contains(gpu.id.as_str())).collect();
-        let environment = offers::environment(&report, &gpus).map(|(name, value)| (name.to_owned(), value));
-        let mut grant = Grant { environment: environment.into(), ..Grant::default() };
-        // Without the spec the runtime would refuse the container, and device files work everywhere.
-        if agent.knowledge().has_cdi_spec {
-            grant.cdi_devices = gpus.iter().map(|gpu| CdiDevice { name: cdi::qualified_name(gpu) }).collect();
-        } else {
-            grant.device_files = device_files(gpus);
-        }
-        Ok(grant)
+        ids.iter().map(device).collect()
     }
 
-    async fn allocate_gpus(&self, units: &[String]) -> Result<Grant, Status> {
-        self.grant(units)?;
-        probing::take_back(&self.agent, units.iter().map(|unit| gpu_of(unit).to_owned()).collect()).await;
-        // The probe may have just found one of them faulty.
-        self.grant(units)
+    #[tracing::instrument(name = "allocate", skip(self), fields(resource = self.resource))]
+    async fn allocate_gpus(&self, ids: &[String]) -> Result<ContainerAllocateResponse, Refusal> {
+        let kubelet = &self.kubelet;
+        let _timer = kubelet.allocate_latency.start(&[]);
+        let answer = kubelet
+            .agent
+            .ask(GateRequest::Allocate(self.devices(ids)))
+            .await;
+        match &answer {
+            Ok(_) => tracing::info!("granted"),
+            Err(refusal) => tracing::info!("refused: {refusal}"),
+        }
+        let outcome = if answer.is_ok() { "granted" } else { "refused" };
+        kubelet.allocations.add(&[outcome], 1);
+        Ok(self.container(&answer?))
     }
 
-    async fn allocate_probe(&self) -> Result<Grant, Status> {
-        let (gpus, mounts) = probing::hand_to_pod(&self.agent).await.map_err(Status::failed_precondition)?;
-        Ok(Grant { mounts, device_files: device_files(&gpus), ..Grant::default() })
+    fn container(&self, grant: &Grant) -> ContainerAllocateResponse {
+        let ids: Vec<&str> = grant.gpus.iter().map(|gpu| gpu.id.as_str()).collect();
+        // These tell even a privileged container, which sees every GPU, which are its own.
+        let envs = [
+            ("ROCM_CONTRACT_DEVICE_IDS".to_owned(), ids.join(",")),
+            (
+                "ROCM_CONTRACT_FINGERPRINTS".to_owned(),
+                grant.fingerprints.join(","),
+            ),
+        ];
+        // A runtime without CDI ignores these names, so the device files are given too. One with it would refuse a
+        // name that no spec has.
+        let in_spec = grant
+            .gpus
+            .iter()
+            .filter(|_| self.kubelet.hardware.has_cdi_spec());
+        ContainerAllocateResponse {
+            envs: envs.into(),
+            mounts: Vec::new(),
+            devices: device_specs(&grant.gpus),
+            cdi_devices: in_spec
+                .map(|gpu| CdiDevice {
+                    name: cdi::qualified_name(gpu),
+                })
+                .collect(),
+        }
+    }
+
+    async fn allocate_probe(&self) -> Result<ContainerAllocateResponse, Refusal> {
+        let agent = &self.kubelet.agent;
+        let grant = agent.ask(GateRequest::ProbePod).await?;
+        let job = grant.job.ok_or(Refusal::NoProbeWanted)?;
+        let mount = |host: &Path, container_path: String, read_only| Mount {
+            container_path,
+            host_path: host.display().to_string(),
+            read_only,
+        };
+        let folder = probing::folder_of(&agent.options, &job);
+        let program = probing::child::installed_probe(&agent.options);
+        Ok(ContainerAllocateResponse {
+            // The folder is mounted under the job's ID, so a pod made for an earlier request finds nothing to do.
+            mounts: vec![
+                mount(&folder, format!("{PROBE_MOUNT}/{job}"), false),
+                mount(&program, PROBE_BINARY.to_owned(), true),
+            ],
+            devices: device_specs(&grant.gpus),
+            ..ContainerAllocateResponse::default()
+        })
     }
 }
 
 #[tonic::async_trait]
 impl DevicePlugin for Service {
-    type ListAndWatchStream = BoxStream<'static, Result<UnitList, Status>>;
+    type ListAndWatchStream = BoxStream<'static, Result<ListAndWatchResponse, Status>>;
 
-    async fn get_device_plugin_options(&self, _: Request<Nothing>) -> Result<Response<Options>, Status> {
+    async fn get_device_plugin_options(
+        &self,
+        _: Request<Empty>,
+    ) -> Result<Response<DevicePluginOptions>, Status> {
         Ok(Response::new(plugin_options(&self.resource)))
     }
 
-    async fn list_and_watch(&self, _: Request<Nothing>) -> Result<Response<Self::ListAndWatchStream>, Status> {
-        *self.agent.knowledge().open_streams.entry(self.resource.clone()).or_default() += 1;
-        let mut reader = Reader {
-            agent: self.agent.clone(),
-            resource: self.resource.clone(),
-            closed: self.stream_closed.clone(),
-            last_sent: None,
+    async fn list_and_watch(
+        &self,
+        _: Request<Empty>,
+    ) -> Result<Response<Self::ListAndWatchStream>, Status> {
+        let reader = Reader::new(self.kubelet.clone(), self.resource.clone());
+        let mut last_sent = None;
+        let mut news = move |lists: Lists| {
+            let devices = lists.resources.get(reader.resource());
+            let list = (devices.cloned().unwrap_or_default(), lists.resends);
+            if last_sent.as_ref() == Some(&list) {
+                return None;
+            }
+            let devices = last_sent.insert(list).0.iter().map(device).collect();
+            Some(ListAndWatchResponse { devices })
         };
         let mut ended = self.ended.clone();
-        let lists = WatchStream::new(self.agent.resources.subscribe())
-            .filter_map(move |resources| std::future::ready(reader.next_list(&resources).map(Ok)))
+        let lists = WatchStream::new(self.kubelet.lists.subscribe())
+            .filter_map(move |lists| std::future::ready(news(lists).map(Ok)))
             .take_until(async move { ended.changed().await });
         Ok(Response::new(lists.boxed()))
     }
 
-    async fn get_preferred_allocation(&self, request: Request<Choices>) -> Result<Response<Selections>, Status> {
-        let lazy = self.agent.knowledge().topology.clone();
-        if let Some(unread) = lazy.clone().filter(|lazy| lazy.if_read().is_none()) {
-            let _ = tokio::task::spawn_blocking(move || _ = unread.read()).await;
-        }
-        let unknown = Topology::default();
-        let topology = lazy.as_ref().and_then(|lazy| lazy.if_read()).unwrap_or(&unknown);
-        let choose = |choice: &Choice| Selection {
-            ids: topology.prefer(&choice.available, &choice.required, choice.size.try_into().unwrap_or(0)),
-        };
-        Ok(Response::new(Selections { containers: request.get_ref().containers.iter().map(choose).collect() }))
+    async fn get_preferred_allocation(
+        &self,
+        request: Request<PreferredAllocationRequest>,
+    ) -> Result<Response<PreferredAllocationResponse>, Status> {
+        let topology = self.kubelet.hardware.topology().await;
+        let bad_links = self.kubelet.agent.inspect(|core| core.bad_links().clone());
+        let choose =
+            |wish: &ContainerPreferredAllocationRequest| ContainerPreferredAllocationResponse {
+                device_i_ds: bad_links.prefer(
+                    &topology,
+                    &wish.available_device_i_ds,
+                    &wish.must_include_device_i_ds,
+                    wish.allocation_size.try_into().unwrap_or(0),
+                ),
+            };
+        let wishes = request.get_ref().container_requests.iter();
+        Ok(Response::new(PreferredAllocationResponse {
+            container_responses: wishes.map(choose).collect(),
+        }))
     }
 
-    async fn allocate(&self, request: Request<Selections>) -> Result<Response<Grants>, Status> {
-        let mut containers = Vec::new();
-        for Selection { ids } in &request.get_ref().containers {
-            if self.resource == PROBE_RESOURCE {
-                containers.push(self.allocate_probe().await?);
-                continue;
-            }
-            let grant = self.allocate_gpus(ids).await;
-            *self
-                .agent
-                .knowledge()
-                .allocations
-                .entry(if grant.is_ok() { "granted" } else { "refused" })
-                .or_default() += 1;
-            tracing::info!(units = ?ids, refusal = grant.as_ref().err().map(Status::message), "allocate");
-            containers.push(grant?);
+    async fn allocate(
+        &self,
+        request: Request<AllocateRequest>,
+    ) -> Result<Response<AllocateResponse>, Status> {
+        let mut container_responses = Vec::new();
+        for container in &request.get_ref().container_requests {
+            let answer = if self.resource == PROBE_RESOURCE {
+                self.allocate_probe().await
+            } else {
+                self.allocate_gpus(&container.devices_ids).await
+            };
+            container_responses.push(answer.map_err(|refusal| status(&refusal))?);
         }
-        Ok(Response::new(Grants { containers }))
+        Ok(Response::new(AllocateResponse {
+            container_responses,
+        }))
     }
 
-    async fn pre_start_container(&self, _: Request<Selection>) -> Result<Response<Nothing>, Status> {
-        Ok(Response::new(Nothing {}))
+    /// The kubelet calls this before every start of a container, and tries again after a refusal.
+    async fn pre_start_container(
+        &self,
+        request: Request<PreStartContainerRequest>,
+    ) -> Result<Response<PreStartContainerResponse>, Status> {
+        let ids = &request.get_ref().devices_ids;
+        self.kubelet.hardware.inspect_now().await;
+        let start = GateRequest::Start(self.devices(ids));
+        if let Err(refusal) = self.kubelet.agent.ask(start).await {
+            tracing::info!(?ids, "a container may not start: {refusal}");
+            return Err(status(&refusal));
+        }
+        Ok(Response::new(PreStartContainerResponse {}))
     }
 }

@@ -1,105 +1,127 @@
 //! What the agent does with its state on disk, above all while it enforces and the API server does not answer.
 
-use std::{fs, io::Write, net::TcpListener, path::Path};
+use std::{fs, io::Write, path::Path};
 
 use jiff::{SignedDuration, Timestamp};
-use rocm_contract::review::{Decision, Review};
-use rocm_device_plugin::store;
-use rocm_hardware::Node;
 use rocm_kubelet::{Plugin, eventually, stand_in::Behaviour};
-use serde_json::json;
+use rocm_mock_api::until;
 
-use crate::support::{AGENT, BOTH, FIRST, GPU, Rig, SECOND, STATE, judges, profile};
+use crate::support::{AGENT, BOTH, Cluster, FIRST, GPU, Rig, SECOND, STATE, judges};
 
-/// A node whose GPUs have passed and are approved, with an API server that never answers.
-struct CutOff {
-    rig: Rig,
-    server: TcpListener,
+/// A node whose GPUs have passed and are approved, with no agent and an API server that never answers.
+fn cut_off() -> Cluster {
+    let (cluster, agent) = Cluster::open("");
+    agent.stop().unwrap();
+    cluster.cut_off();
+    cluster
 }
 
-impl CutOff {
-    fn new(approved_for: Option<SignedDuration>) -> Self {
-        let rig = Rig::with_rocm("mi300x");
-        let agent = rig.agent("");
-        judges(&agent, FIRST, "Unreviewed");
-        agent.stop().unwrap();
-        let mut state = store::load(&rig.machine.path(STATE)).unwrap();
-        let combination = state.evidence[0].evidence.combination.clone();
-        state.reviews.push(Review {
-            fingerprint: combination.fingerprint(),
-            combination,
-            decision: Decision::Approved,
-            suite_version: 1,
-            expires_at: approved_for.map(|period| Timestamp::now() + period),
-            ..Review::default()
-        });
-        store::save(&rig.machine.path(STATE), &state).unwrap();
-        Self { rig, server: TcpListener::bind("127.0.0.1:0").unwrap() }
-    }
-
-    fn agent(&self, flags: &str) -> Plugin {
-        let server = format!("http://{}", self.server.local_addr().unwrap());
-        let config = json!({
-            "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test"}}],
-            "clusters": [{"name": "test", "cluster": {"server": server}}],
-        });
-        self.rig.machine.write("kubeconfig", &config.to_string()).unwrap();
-        let mut command = self.rig.command(flags);
-        for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-            command.env_remove(proxy);
-        }
-        Plugin::start(command.arg("--node-name=test").env("KUBECONFIG", self.rig.machine.path("kubeconfig"))).unwrap()
-    }
+/// A routine test has failed on the first GPU, and cannot report while it hangs on the second.
+fn with_an_unreported_failure(cluster: &Cluster) -> Plugin {
+    let rig = &cluster.rig;
+    rig.machine.begin(FIRST, Behaviour::Wrong).unwrap();
+    rig.machine.begin(SECOND, Behaviour::Hang).unwrap();
+    let agent = cluster.agent("--retest-interval 1ms");
+    rig.probe_did("failed", FIRST);
+    agent
 }
 
 #[test]
 fn the_first_list_comes_from_stored_evidence_unless_the_driver_has_changed() {
-    let node @ CutOff { rig, .. } = &CutOff::new(None);
-    let agent = node.agent("");
+    let cluster @ Cluster { rig, .. } = &cut_off();
+    let agent = cluster.agent("");
     assert_eq!(rig.first_list().healthy(), BOTH);
     rig.kubelet.allocate(GPU, &[SECOND]).unwrap();
     assert_eq!(rig.machine.probe_events("start", FIRST), 1);
     drop(agent);
 
-    Node { driver_version: Some("6.12.12".into()), ..profile("mi300x") }.write(rig.machine.root()).unwrap();
-    let agent = node.agent("");
+    rig.change_driver();
+    let agent = cluster.agent("");
     assert_eq!(rig.first_list().healthy(), [""; 0]);
     judges(&agent, FIRST, "Unreviewed");
-    assert!(rig.kubelet.allocate(GPU, &[FIRST]).unwrap_err().message().contains("kubectl rocm approve"));
+    let refusal = rig.kubelet.allocate(GPU, &[FIRST]).unwrap_err();
+    assert!(
+        refusal.message().contains("no one has reviewed"),
+        "{refusal}"
+    );
 }
 
 #[test]
 fn an_approval_ends_on_time_with_no_api_server() {
-    let node = CutOff::new(Some(SignedDuration::from_secs(2)));
-    let agent = node.agent("");
+    let (cluster, agent) = Cluster::open("");
+    let end = Timestamp::now() + SignedDuration::from_secs(5);
+    cluster.review("approval", "Approved", Some(end));
+    let state = || fs::read_to_string(cluster.rig.machine.path(STATE).join("state.json")).unwrap();
+    until("the expiry to be saved", state, |state| {
+        state.contains("expiresAt")
+    });
+    cluster.cut_off();
     judges(&agent, FIRST, "Expired");
-    node.rig.offers(&[]);
+    cluster.rig.offers(&[]);
+    assert!(Timestamp::now() >= end);
 }
 
 #[test]
 fn allocate_refuses_a_gpu_that_has_just_failed_while_its_neighbour_is_still_being_probed() {
-    let node @ CutOff { rig, .. } = &CutOff::new(None);
-    rig.machine.begin(FIRST, Behaviour::Wrong).unwrap();
-    rig.machine.begin(SECOND, Behaviour::Hang).unwrap();
-    let agent = node.agent("--retest-interval 1ms");
-    rig.probe_did("failed", FIRST);
-    assert_eq!(rig.offers(&BOTH).ids(), BOTH, "a re-test closes nothing by itself");
-    assert!(rig.kubelet.allocate(GPU, &[FIRST]).unwrap_err().message().contains("(Failed)"));
+    let cluster @ Cluster { rig, .. } = &cut_off();
+    let agent = with_an_unreported_failure(cluster);
+    assert_eq!(
+        rig.offers(&BOTH).ids(),
+        BOTH,
+        "a routine test closes nothing by itself"
+    );
+    let refusal = rig.kubelet.allocate(GPU, &[FIRST]).unwrap_err();
+    assert!(refusal.message().contains("(Failed)"), "{refusal}");
     agent.stop().unwrap();
 
-    let _agent = node.agent("");
+    let _agent = cluster.agent("");
     assert_eq!(rig.first_list().healthy(), [SECOND]);
 }
 
 #[test]
+fn a_failure_that_a_killed_agent_never_read_opens_nothing_after_the_restart() {
+    let cluster @ Cluster { rig, .. } = &cut_off();
+    let agent = with_an_unreported_failure(cluster);
+    drop(agent);
+
+    let agent = cluster.agent("");
+    rig.first_list();
+    assert!(rig.kubelet.allocate(GPU, &[FIRST]).is_err());
+    judges(&agent, FIRST, "Failed");
+}
+
+#[test]
 fn a_cut_off_state_opens_nothing_and_is_reported() {
-    let node @ CutOff { rig, .. } = &CutOff::new(None);
-    fs::File::options().write(true).open(rig.machine.path(STATE).join("state.json")).unwrap().set_len(900).unwrap();
-    let agent = node.agent("");
+    let cluster @ Cluster { rig, .. } = &cut_off();
+    let state = rig.machine.path(STATE).join("state.json");
+    fs::File::options()
+        .write(true)
+        .open(state)
+        .unwrap()
+        .set_len(900)
+        .unwrap();
+    let agent = cluster.agent("");
     assert_eq!(rig.first_list().healthy(), [""; 0]);
     agent.logged("StateUnreadable").unwrap();
     judges(&agent, FIRST, "Unreviewed");
+}
+
+#[test]
+fn on_a_read_only_disk_a_restart_opens_nothing_until_the_api_server_confirms_it() {
+    let cluster @ Cluster { rig, .. } = &cut_off();
+    let read_only = r#"state=$0/var/lib/rocm-contract; mount --bind "$state" "$state" &&
+        mount -o remount,bind,ro "$state" && exec "$@" --host-root "$0""#;
+    rig.kubelet.forget_plugins();
+    let mut command = rig.machine.command(Path::new("sh"));
+    command
+        .args(["-c", read_only])
+        .arg(rig.machine.root())
+        .arg(AGENT);
+    let agent = cluster.join(&mut command);
+    assert_eq!(rig.first_list().healthy(), [""; 0]);
+    agent.logged("Read-only file system").unwrap();
+    cluster.api.allow_all();
+    rig.offers(&BOTH);
 }
 
 #[test]
@@ -109,7 +131,7 @@ fn an_agent_that_is_killed_in_mid_probe_leaves_its_successor_to_end_it() {
     let agent = rig.agent("");
     rig.probe_did("start", FIRST);
     drop(agent);
-    rig.kubelet.set_pods(&[(GPU, FIRST)]);
+    rig.kubelet.pods().set(&[(GPU, FIRST)]);
     let _agent = rig.agent("");
     rig.first_list();
     rig.kubelet.allocate(GPU, &[FIRST]).unwrap();
@@ -122,19 +144,39 @@ fn on_a_full_disk_the_agent_serves_on_and_leaves_no_stale_state_in_force() {
     let small_disk = r#"mount -t tmpfs -o size=64k small "$0/var/lib/rocm-contract" && exec "$@" --host-root "$0""#;
     fs::create_dir(rig.machine.path(STATE)).unwrap();
     let mut command = rig.machine.command(Path::new("sh"));
-    command.args(["-c", small_disk]).arg(rig.machine.root()).args([AGENT, "--standalone", "--pulse=1"]);
+    command
+        .args(["-c", small_disk])
+        .arg(rig.machine.root())
+        .args([AGENT, "--standalone", "--pulse=1"]);
     let agent = Plugin::start(&mut command).unwrap();
-    let disk = agent.process().join("root").join(rig.machine.path(STATE).strip_prefix("/").unwrap());
-    let saved = || eventually("a saved state", || disk.join("state.json").exists().then_some(())).unwrap();
+    let disk = agent
+        .process()
+        .join("root")
+        .join(rig.machine.path(STATE).strip_prefix("/").unwrap());
+    let saved = || {
+        eventually("a saved state", || {
+            disk.join("state.json").exists().then_some(())
+        })
+        .unwrap();
+    };
     saved();
 
-    fs::File::create(disk.join("filler")).unwrap().write_all(&vec![1; 128 << 10]).unwrap_err();
+    fs::File::create(disk.join("filler"))
+        .unwrap()
+        .write_all(&vec![1; 128 << 10])
+        .unwrap_err();
     rig.set_errors(SECOND, 1);
     rig.offers(&[FIRST]);
-    assert!(agent.logged("StateNotSaved").unwrap().contains("No space left"));
+    assert!(
+        agent
+            .logged("StateNotSaved")
+            .unwrap()
+            .contains("No space left")
+    );
     assert!(!disk.join("state.json").exists() && disk.join("state.outdated.json").exists());
 
     fs::remove_file(disk.join("filler")).unwrap();
     saved();
-    assert!(store::load(&disk).unwrap().faults.contains_key(SECOND));
+    let state = fs::read_to_string(disk.join("state.json")).unwrap();
+    assert!(state.contains("RAS counts 1"), "{state}");
 }

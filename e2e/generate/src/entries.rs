@@ -18,13 +18,17 @@ fn text(value: &Value) -> String {
 
 pub fn resources() -> Vec<Section> {
     let section = |definition: Value| {
-        let (names, schema) =
-            (&definition["spec"]["names"], &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+        let (names, schema) = (
+            &definition["spec"]["names"],
+            &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+        );
         let mut rows = Vec::new();
         add_fields("", schema, &mut rows, &mut Vec::new());
+        let short_name = names["shortNames"][0].as_str();
+        let short_name = short_name.map(|name| format!(" Short name: `{name}`."));
         Section {
             title: text(&names["kind"]),
-            about: format!("{} Short name: `{}`.", text(&schema["description"]), text(&names["shortNames"][0])),
+            about: text(&schema["description"]) + &short_name.unwrap_or_default(),
             rows,
         }
     };
@@ -32,7 +36,12 @@ pub fn resources() -> Vec<Section> {
 }
 
 /// A shape that is in `seen` is not spelt out again.
-fn add_fields<'a>(path: &str, schema: &'a Value, rows: &mut Vec<[String; 3]>, seen: &mut Vec<(&'a Value, String)>) {
+fn add_fields<'a>(
+    path: &str,
+    schema: &'a Value,
+    rows: &mut Vec<[String; 3]>,
+    seen: &mut Vec<(&'a Value, String)>,
+) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let (inner, suffix) = match (&field["items"], &field["additionalProperties"]) {
             (items @ Value::Object(_), _) => (items, "[]"),
@@ -40,12 +49,18 @@ fn add_fields<'a>(path: &str, schema: &'a Value, rows: &mut Vec<[String; 3]>, se
             _ => (field, ""),
         };
         let path = format!("{path}{name}{suffix}");
-        let same =
-            seen.iter().find(|(shape, _)| **shape == inner["properties"]).map(|(_, first)| format!("as {first}"));
-        let choices = inner["enum"].as_array().map(|choices| choices.iter().map(text).collect::<Vec<_>>().join(", "));
+        let same = seen
+            .iter()
+            .find(|(shape, _)| **shape == inner["properties"])
+            .map(|(_, first)| format!("as {first}"));
+        let choices = inner["enum"]
+            .as_array()
+            .map(|choices| choices.iter().map(text).collect::<Vec<_>>().join(", "));
         rows.push([
             path.clone(),
-            same.clone().or(choices).unwrap_or_else(|| text(&inner["type"])),
+            same.clone()
+                .or(choices)
+                .unwrap_or_else(|| text(&inner["type"])),
             text(&field["description"]),
         ]);
         // Conditions are Kubernetes' own.
@@ -58,8 +73,8 @@ fn add_fields<'a>(path: &str, schema: &'a Value, rows: &mut Vec<[String; 3]>, se
 
 /// `values.yaml` keeps to two levels, with a comment above each value.
 pub fn values() -> Vec<Section> {
-    let file =
-        fs::read_to_string(crate::repository().join("charts/rocm-contract/values.yaml")).expect("the chart has values");
+    let file = fs::read_to_string(crate::repository().join("charts/rocm-contract/values.yaml"))
+        .expect("the chart has values");
     let (mut rows, mut parent, mut comment) = (Vec::new(), "", "");
     for line in file.lines() {
         if let Some(text) = line.trim().strip_prefix("# ") {
@@ -67,11 +82,21 @@ pub fn values() -> Vec<Section> {
         } else if let Some(name) = line.strip_suffix(':') {
             parent = name;
         } else if let Some((name, default)) = line.split_once(": ") {
-            let name = name.strip_prefix("  ").map_or(name.to_owned(), |name| format!("{parent}.{name}"));
-            rows.push([name, format!("`{default}`"), std::mem::take(&mut comment).to_owned()]);
+            let name = name
+                .strip_prefix("  ")
+                .map_or(name.to_owned(), |name| format!("{parent}.{name}"));
+            rows.push([
+                name,
+                format!("`{default}`"),
+                std::mem::take(&mut comment).to_owned(),
+            ]);
         }
     }
-    vec![Section { title: "Values".to_owned(), about: "The chart refuses any other key.".to_owned(), rows }]
+    vec![Section {
+        title: "Values".to_owned(),
+        about: "The chart refuses any other key.".to_owned(),
+        rows,
+    }]
 }
 
 pub fn flags() -> Vec<Section> {
@@ -90,26 +115,53 @@ pub fn flags() -> Vec<Section> {
 
 fn add_command(parent: &str, command: &Command, sections: &mut Vec<Section>) {
     let title = format!("{parent}{}", command.get_name());
-    let rows = command.get_arguments().filter(|argument| !argument.is_hide_set()).map(|argument| {
-        let name =
-            argument.get_long().map_or_else(|| argument.get_id().as_str().to_uppercase(), |long| format!("--{long}"));
-        let defaults: Vec<_> =
-            argument.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
-        let choices = argument.get_possible_values().into_iter().filter(|_| argument.get_action().takes_values());
-        let choices: Vec<String> = choices.map(|choice| choice.get_name().to_owned()).collect();
-        let choices = if choices.is_empty() { String::new() } else { format!(" ({})", choices.join(", ")) };
-        [
-            name,
-            defaults.join(" "),
-            format!("{}{choices}", argument.get_help().map(ToString::to_string).unwrap_or_default()),
-        ]
-    });
+    let rows = command
+        .get_arguments()
+        .filter(|argument| !argument.is_hide_set())
+        .map(|argument| {
+            let name = argument.get_long().map_or_else(
+                || argument.get_id().as_str().to_uppercase(),
+                |long| format!("--{long}"),
+            );
+            let defaults: Vec<_> = argument
+                .get_default_values()
+                .iter()
+                .map(|value| format!("`{}`", value.display()))
+                .collect();
+            let choices = argument
+                .get_possible_values()
+                .into_iter()
+                .filter(|_| argument.get_action().takes_values());
+            let choices: Vec<String> = choices.map(|choice| choice.get_name().to_owned()).collect();
+            let choices = if choices.is_empty() {
+                String::new()
+            } else {
+                format!(" ({})", choices.join(", "))
+            };
+            [
+                name,
+                defaults.join(" "),
+                format!(
+                    "{}{choices}",
+                    argument
+                        .get_help()
+                        .map(ToString::to_string)
+                        .unwrap_or_default()
+                ),
+            ]
+        });
     sections.push(Section {
         title: title.clone(),
-        about: command.get_about().map(ToString::to_string).unwrap_or_default(),
+        about: command
+            .get_about()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
         rows: rows.collect(),
     });
-    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
+    for subcommand in command
+        .get_subcommands()
+        .filter(|subcommand| !subcommand.is_hide_set())
+    {
         add_command(&format!("{title} "), subcommand, sections);
     }
 }
@@ -120,7 +172,13 @@ pub fn metrics() -> Vec<Section> {
         about: about.to_owned(),
         rows: metrics
             .iter()
-            .map(|metric| [metric.name.to_owned(), metric.labels.join(", "), metric.help.to_owned()])
+            .map(|metric| {
+                [
+                    metric.name.to_owned(),
+                    metric.labels.join(", "),
+                    metric.help.to_owned(),
+                ]
+            })
             .collect(),
     };
     vec![

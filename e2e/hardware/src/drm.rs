@@ -12,13 +12,21 @@ pub(crate) fn describe(node: &Node, tree: &mut Tree) {
     module(node, tree);
     let mut platform_devices = 0..;
     for (index, (card, first)) in node.numbered_cards().enumerate() {
-        let device = format!("sys/devices/pci0000:{0:02x}/0000:{0:02x}:01.1/{1}", card.bus & 0xf0, card.pci_address());
+        let device = format!(
+            "sys/devices/pci0000:{0:02x}/0000:{0:02x}:01.1/{1}",
+            card.bus & 0xf0,
+            card.pci_address()
+        );
         pci_device(card, &device, tree);
         board(node, card, &device, tree);
         sensors(index, &device, tree);
         drm_nodes(first, &device, tree);
         for (die, number) in (1..card.model.dies).zip(&mut platform_devices) {
-            drm_nodes(first + die, &format!("sys/devices/platform/amdgpu_xcp_{number}"), tree);
+            drm_nodes(
+                first + die,
+                &format!("sys/devices/platform/amdgpu_xcp_{number}"),
+                tree,
+            );
         }
     }
 }
@@ -26,7 +34,10 @@ pub(crate) fn describe(node: &Node, tree: &mut Tree) {
 fn module(node: &Node, tree: &mut Tree) {
     let mut source = DefaultHasher::new();
     (&node.driver_version, &node.kernel_release).hash(&mut source);
-    tree.file(format!("{MODULE}/srcversion"), format!("5D1A7C3{:016X}", source.finish()));
+    tree.file(
+        format!("{MODULE}/srcversion"),
+        format!("5D1A7C3{:016X}", source.finish()),
+    );
     tree.file(format!("{MODULE}/initstate"), "live");
     if let Some(version) = &node.driver_version {
         tree.file(format!("{MODULE}/version"), version);
@@ -45,15 +56,28 @@ fn pci_device(card: &Card, device: &str, tree: &mut Tree) {
     };
     let id = format!("1002:{:04X}", model.device_id);
     let mut file = |name: &str, value: &str| tree.file(format!("{device}/{name}"), value);
-    file("uevent", &format!("DRIVER=amdgpu\nPCI_CLASS={class:X}\nPCI_ID={id}\nPCI_SLOT_NAME={address}"));
+    file(
+        "uevent",
+        &format!("DRIVER=amdgpu\nPCI_CLASS={class:X}\nPCI_ID={id}\nPCI_SLOT_NAME={address}"),
+    );
     file("class", &format!("{class:#08x}"));
     for prefix in ["", "subsystem_"] {
         file(&format!("{prefix}vendor"), "0x1002");
-        file(&format!("{prefix}device"), &format!("{:#06x}", model.device_id));
+        file(
+            &format!("{prefix}device"),
+            &format!("{:#06x}", model.device_id),
+        );
     }
     file("revision", &format!("{:#04x}", model.revision));
     // Desktop firmware gives no affinity.
-    file("numa_node", &if model.is_instinct() { card.numa_node.to_string() } else { "-1".into() });
+    file(
+        "numa_node",
+        &if model.is_instinct() {
+            card.numa_node.to_string()
+        } else {
+            "-1".into()
+        },
+    );
     for limit in ["current", "max"] {
         file(&format!("{limit}_link_speed"), "16.0 GT/s PCIe");
         file(&format!("{limit}_link_width"), "16");
@@ -70,31 +94,47 @@ fn board(node: &Node, card: &Card, device: &str, tree: &mut Tree) {
     let model = card.model;
     let mut file = |name: &str, value: &str| tree.file(format!("{device}/{name}"), value);
     // DRM gives an integrated GPU's firmware carve-out, where KFD gives its share of system memory.
-    let vram_bytes = if model.integrated { 512 << 20 } else { model.vram_bytes };
+    let vram_bytes = if model.integrated {
+        512 << 20
+    } else {
+        model.vram_bytes
+    };
     file("mem_info_vram_total", &vram_bytes.to_string());
     file("mem_info_vis_vram_total", &vram_bytes.to_string());
     file("mem_info_vram_used", "11100160");
     file("mem_info_gtt_total", &(31_u64 << 30).to_string());
     file("gpu_busy_percent", "0");
     file("vbios_version", model.vbios);
-    for (block, version) in
-        [("mec", model.mec_firmware), ("sdma", model.sdma_firmware), ("rlc", 17), ("smc", 0x44_3f00)]
-    {
-        file(&format!("fw_version/{block}_fw_version"), &format!("{version:#010x}"));
+    for (block, version) in [
+        ("mec", model.mec_firmware),
+        ("sdma", model.sdma_firmware),
+        ("rlc", 17),
+        ("smc", 0x44_3f00),
+    ] {
+        file(
+            &format!("fw_version/{block}_fw_version"),
+            &format!("{version:#010x}"),
+        );
     }
     if card.unique_id != 0 {
         file("unique_id", &format!("{:016x}", card.unique_id));
     }
     if let Some(name) = model.product_name {
         file("product_name", name);
-        file("serial_number", &format!("6922{:08}", card.unique_id % 100_000_000));
+        file(
+            "serial_number",
+            &format!("6922{:08}", card.unique_id % 100_000_000),
+        );
     }
     if card.hive_id != 0 {
         file("xgmi_hive_info/xgmi_hive_id", &card.hive_id.to_string());
         file("xgmi_device_id", &card.unique_id.to_string());
     }
     if model.dies > 1 {
-        file("current_compute_partition", &format!("{:?}", node.partition).to_uppercase());
+        file(
+            "current_compute_partition",
+            &format!("{:?}", node.partition).to_uppercase(),
+        );
         file("available_compute_partition", "SPX, DPX, QPX, CPX");
         file("current_memory_partition", "NPS1");
         file("available_memory_partition", "NPS1, NPS4");
@@ -135,7 +175,9 @@ fn drm_nodes(number: u32, device: &str, tree: &mut Tree) {
         tree.file(format!("{folder}/dev"), format!("{DRM_MAJOR}:{minor}"));
         tree.file(
             format!("{folder}/uevent"),
-            format!("MAJOR={DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{kind}{minor}\nDEVTYPE=drm_minor"),
+            format!(
+                "MAJOR={DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{kind}{minor}\nDEVTYPE=drm_minor"
+            ),
         );
         tree.link(format!("{folder}/device"), device);
         tree.link(format!("sys/class/drm/{kind}{minor}"), &folder);

@@ -4,6 +4,9 @@ use crate::node::{Gpu, KFD_MAJOR, Node};
 use crate::tree::Tree;
 
 const KFD: &str = "sys/devices/virtual/kfd/kfd";
+const CACHE_LEVELS: u32 = 2;
+/// The size of each level of a GPU's data cache.
+const CACHE_KIB: [u64; CACHE_LEVELS as usize] = [32, 4096];
 const CPU_CLOCK_MHZ: u64 = 2450;
 
 /// Every node has these properties, in this order, with 0 for those that do not apply to it.
@@ -40,9 +43,19 @@ pub(crate) fn describe(node: &Node, tree: &mut Tree) {
     );
     for cpu in 0..node.numa_nodes {
         let sockets = (0..node.numa_nodes).filter(|&to| to != cpu);
-        let sockets = sockets.map(|to| Link { to, kind: HYPERTRANSPORT, weight: SOCKET_WEIGHT, direct: true });
+        let sockets = sockets.map(|to| Link {
+            to,
+            kind: HYPERTRANSPORT,
+            weight: SOCKET_WEIGHT,
+            direct: true,
+        });
         let devices = gpus.iter().map(|gpu| host_link(gpu, cpu, gpu.kfd_node));
-        let folder = topology_node(cpu, &[("cpu_cores_count", 1)], &sockets.chain(devices).collect::<Vec<_>>(), tree);
+        let folder = topology_node(
+            cpu,
+            &[("cpu_cores_count", 1)],
+            &sockets.chain(devices).collect::<Vec<_>>(),
+            tree,
+        );
         tree.file(format!("{folder}/gpu_id"), 0);
         tree.file(format!("{folder}/name"), "");
         memory_bank(&folder, 0, 62 << 30, tree);
@@ -50,11 +63,24 @@ pub(crate) fn describe(node: &Node, tree: &mut Tree) {
     for gpu in &gpus {
         let sockets = (0..node.numa_nodes).map(|cpu| host_link(gpu, cpu, cpu));
         let devices = gpus.iter().filter_map(|peer| peer_link(gpu, peer));
-        let folder =
-            topology_node(gpu.kfd_node, &gpu_properties(gpu), &sockets.chain(devices).collect::<Vec<_>>(), tree);
-        tree.file(format!("{folder}/gpu_id"), 1000 + location_id(gpu) + gpu.partitions * 8);
+        let folder = topology_node(
+            gpu.kfd_node,
+            &gpu_properties(gpu),
+            &sockets.chain(devices).collect::<Vec<_>>(),
+            tree,
+        );
+        tree.file(
+            format!("{folder}/gpu_id"),
+            1000 + location_id(gpu) + gpu.partitions * 8,
+        );
         tree.file(format!("{folder}/name"), "ip discovery");
-        memory_bank(&folder, 1, gpu.card.model.vram_bytes / u64::from(gpu.partitions), tree);
+        caches(&folder, gpu, tree);
+        memory_bank(
+            &folder,
+            1,
+            gpu.card.model.vram_bytes / u64::from(gpu.partitions),
+            tree,
+        );
     }
 }
 
@@ -63,9 +89,30 @@ fn location_id(gpu: &Gpu) -> u32 {
     u32::from(gpu.card.bus) << 8 | gpu.partition
 }
 
+fn first_simd(gpu: &Gpu) -> u32 {
+    0x8000_1000 + gpu.render_minor * gpu.card.model.compute_units
+}
+
+fn caches(folder: &str, gpu: &Gpu, tree: &mut Tree) {
+    const GPU_DATA_CACHE: u32 = 9;
+    for (index, kib) in CACHE_KIB.into_iter().enumerate() {
+        let (first, level) = (first_simd(gpu), index + 1);
+        let properties = format!(
+            "processor_id_low {first}\nlevel {level}\nsize {kib}\ncache_line_size 128\ncache_lines_per_tag 0\n\
+             association 0\nlatency 0\ntype {GPU_DATA_CACHE}\nsibling_map 1,0,0,0"
+        );
+        tree.file(format!("{folder}/caches/{index}/properties"), properties);
+    }
+}
+
 fn host_link(gpu: &Gpu, cpu: u32, to: u32) -> Link {
     let direct = gpu.card.numa_node == cpu;
-    Link { to, kind: PCIE, weight: PCIE_WEIGHT + if direct { 0 } else { SOCKET_WEIGHT }, direct }
+    Link {
+        to,
+        kind: PCIE,
+        weight: PCIE_WEIGHT + if direct { 0 } else { SOCKET_WEIGHT },
+        direct,
+    }
 }
 
 fn peer_link(gpu: &Gpu, peer: &Gpu) -> Option<Link> {
@@ -78,24 +125,51 @@ fn peer_link(gpu: &Gpu, peer: &Gpu) -> Option<Link> {
     } else if card.hive_id != 0 && card.hive_id == other.hive_id {
         (XGMI, if card.model.dies > 1 { 41 } else { 15 })
     } else {
-        (PCIE, 2 * PCIE_WEIGHT + if card.numa_node == other.numa_node { 0 } else { SOCKET_WEIGHT })
+        (
+            PCIE,
+            2 * PCIE_WEIGHT
+                + if card.numa_node == other.numa_node {
+                    0
+                } else {
+                    SOCKET_WEIGHT
+                },
+        )
     };
-    Some(Link { to: peer.kfd_node, kind, weight, direct: kind == XGMI })
+    Some(Link {
+        to: peer.kfd_node,
+        kind,
+        weight,
+        direct: kind == XGMI,
+    })
 }
 
 fn gpu_properties(gpu: &Gpu) -> Vec<(&'static str, u64)> {
     let model = gpu.card.model;
-    let (wave, simd_per_cu, arrays_per_engine) = if model.is_instinct() { (64, 4, 1) } else { (32, 2, 2) };
+    let (wave, simd_per_cu, arrays_per_engine) = if model.is_instinct() {
+        (64, 4, 1)
+    } else {
+        (32, 2, 2)
+    };
     let narrow = [
-        ("simd_count", model.compute_units * simd_per_cu / gpu.partitions),
-        ("simd_id_base", 0x8000_1000 + gpu.render_minor * model.compute_units),
+        (
+            "simd_count",
+            model.compute_units * simd_per_cu / gpu.partitions,
+        ),
+        ("simd_id_base", first_simd(gpu)),
+        ("caches_count", CACHE_LEVELS),
         ("max_waves_per_simd", 512 / wave),
-        ("lds_size_in_kb", 64),
+        ("lds_size_in_kb", model.lds_kib),
         ("num_gws", 64),
         ("wave_front_size", wave),
         ("array_count", model.shader_arrays / gpu.partitions),
-        ("simd_arrays_per_engine", model.shader_arrays.min(arrays_per_engine)),
-        ("cu_per_simd_array", model.compute_units.div_ceil(model.shader_arrays)),
+        (
+            "simd_arrays_per_engine",
+            model.shader_arrays.min(arrays_per_engine),
+        ),
+        (
+            "cu_per_simd_array",
+            model.compute_units.div_ceil(model.shader_arrays),
+        ),
         ("simd_per_cu", simd_per_cu),
         ("max_slots_scratch_cu", 32),
         ("gfx_target_version", model.gfx_target_version),
@@ -113,8 +187,15 @@ fn gpu_properties(gpu: &Gpu) -> Vec<(&'static str, u64)> {
         ("sdma_fw_version", model.sdma_firmware),
         ("num_xcc", model.dies / gpu.partitions),
     ];
-    let wide = [("hive_id", gpu.card.hive_id), ("unique_id", gpu.card.unique_id)];
-    narrow.into_iter().map(|(key, value)| (key, value.into())).chain(wide).collect()
+    let wide = [
+        ("hive_id", gpu.card.hive_id),
+        ("unique_id", gpu.card.unique_id),
+    ];
+    narrow
+        .into_iter()
+        .map(|(key, value)| (key, value.into()))
+        .chain(wide)
+        .collect()
 }
 
 /// Writes a node's properties and links, and returns its folder.
@@ -149,7 +230,10 @@ fn topology_node(number: u32, own: &[(&str, u64)], links: &[Link], tree: &mut Tr
                 ("min_latency", 0),
                 ("max_latency", 0),
                 ("min_bandwidth", 0),
-                ("max_bandwidth", if link.kind == XGMI { 50_000 } else { 32_000 }),
+                (
+                    "max_bandwidth",
+                    if link.kind == XGMI { 50_000 } else { 32_000 },
+                ),
                 ("recommended_transfer_size", 0),
                 ("flags", 1),
             ];
@@ -162,6 +246,12 @@ fn topology_node(number: u32, own: &[(&str, u64)], links: &[Link], tree: &mut Tr
 fn memory_bank(folder: &str, heap_type: u64, bytes: u64, tree: &mut Tree) {
     tree.properties(
         format!("{folder}/mem_banks/0/properties"),
-        &[("heap_type", heap_type), ("size_in_bytes", bytes), ("flags", 0), ("width", 4096), ("mem_clk_max", 1600)],
+        &[
+            ("heap_type", heap_type),
+            ("size_in_bytes", bytes),
+            ("flags", 0),
+            ("width", 4096),
+            ("mem_clk_max", 1600),
+        ],
     );
 }

@@ -22,10 +22,14 @@ struct Arguments {
     /// The compute partition mode of the boards that have one
     #[arg(long, ignore_case = true)]
     partition: Option<Partition>,
+    /// The PCI address of a slot that holds another card of the same model
+    #[arg(long, value_name = "ADDRESS")]
+    replaced: Option<String>,
 }
 
 fn profile(name: &str) -> Result<Node, String> {
-    Node::profile(name).ok_or_else(|| format!("the profiles are {}", Node::profile_names().join(", ")))
+    Node::profile(name)
+        .ok_or_else(|| format!("the profiles are {}", Node::profile_names().join(", ")))
 }
 
 fn run(arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
@@ -34,8 +38,19 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
         node.driver_version = (version != "in-tree").then_some(version);
     }
     node.partition = arguments.partition.unwrap_or(node.partition);
+    if let Some(address) = arguments.replaced {
+        let card = node
+            .cards
+            .iter_mut()
+            .find(|card| card.pci_address() == address);
+        card.ok_or("the profile has no card at that address")?
+            .unique_id += 1;
+    }
     node.write(&arguments.root)?;
-    Ok(node.device_nodes().iter().try_for_each(|device| writeln!(io::stdout(), "{device}"))?)
+    Ok(node
+        .device_nodes()
+        .iter()
+        .try_for_each(|device| writeln!(io::stdout(), "{device}"))?)
 }
 
 fn main() -> ExitCode {

@@ -20,6 +20,8 @@ pub struct Model {
     /// Compute dies. A board with several can be partitioned.
     pub dies: u32,
     pub vram_bytes: u64,
+    /// The local data share of one workgroup.
+    pub lds_kib: u32,
     pub clock_mhz: u32,
     /// KFD's capability bits.
     pub capability: u32,
@@ -52,6 +54,7 @@ pub(crate) const MI210: Model = Model {
     shader_arrays: 8,
     dies: 1,
     vram_bytes: 64 * GIB - (16 << 20),
+    lds_kib: 64,
     clock_mhz: 1700,
     capability: 0x2c77_a280,
     mec_firmware: 92,
@@ -71,11 +74,28 @@ pub(crate) const MI300X: Model = Model {
     shader_arrays: 32,
     dies: 8,
     vram_bytes: 192 * GIB - (16 << 20),
+    lds_kib: 64,
     clock_mhz: 2100,
     capability: 0xac77_a280,
     mec_firmware: 177,
     sdma_firmware: 24,
     integrated: false,
+};
+
+const MI355X: Model = Model {
+    gfx: "gfx950",
+    gfx_target_version: 90_500,
+    device_id: 0x75a3,
+    marketing_name: "AMD Instinct MI355X",
+    product_name: Some("AMD Instinct MI355 OAM"),
+    vbios: "113-M355-01-1K1-010C",
+    compute_units: 256,
+    vram_bytes: 288 * GIB - (16 << 20),
+    lds_kib: 160,
+    clock_mhz: 2400,
+    mec_firmware: 30,
+    sdma_firmware: 12,
+    ..MI300X
 };
 
 const RX_6900_XT: Model = Model {
@@ -90,6 +110,7 @@ const RX_6900_XT: Model = Model {
     shader_arrays: 8,
     dies: 1,
     vram_bytes: 16 * GIB - (16 << 20),
+    lds_kib: 64,
     clock_mhz: 2660,
     capability: 0x2807_a280,
     mec_firmware: 118,
@@ -144,6 +165,21 @@ pub(crate) const RX_7800_XT: Model = Model {
     ..RX_7900_XTX
 };
 
+const STRIX_HALO: Model = Model {
+    gfx: "gfx1151",
+    gfx_target_version: 110_501,
+    device_id: 0x1586,
+    marketing_name: "Radeon 8060S Graphics",
+    vbios: "113-STRXLGEN-001",
+    compute_units: 40,
+    shader_arrays: 4,
+    clock_mhz: 2900,
+    capability: 0x2103_a280,
+    mec_firmware: 32,
+    sdma_firmware: 14,
+    ..RAPHAEL
+};
+
 const RX_9070_XT: Model = Model {
     gfx: "gfx1201",
     gfx_target_version: 120_001,
@@ -159,4 +195,14 @@ const RX_9070_XT: Model = Model {
 };
 
 /// Every board, one for each gfx target.
-pub const MODELS: [Model; 7] = [MI210, MI300X, RX_6900_XT, RAPHAEL, RX_7900_XTX, RX_7800_XT, RX_9070_XT];
+pub const MODELS: [Model; 9] = [
+    MI210,
+    MI300X,
+    MI355X,
+    RX_6900_XT,
+    RAPHAEL,
+    RX_7900_XTX,
+    RX_7800_XT,
+    STRIX_HALO,
+    RX_9070_XT,
+];

@@ -71,8 +71,15 @@ impl fmt::Display for DeviceNode {
 impl Card {
     /// A board on the first NUMA node and in no hive.
     pub fn new(model: Model, bus: u8) -> Self {
-        let serial = (u64::from(model.device_id) << 8 | u64::from(bus)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Self { model, bus, numa_node: 0, hive_id: 0, unique_id: if model.integrated { 0 } else { serial } }
+        let serial =
+            (u64::from(model.device_id) << 8 | u64::from(bus)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Self {
+            model,
+            bus,
+            numa_node: 0,
+            hive_id: 0,
+            unique_id: if model.integrated { 0 } else { serial },
+        }
     }
 
     pub fn pci_address(&self) -> String {
@@ -84,7 +91,11 @@ impl Node {
     /// A machine with these boards, and as many NUMA nodes as they name.
     pub fn new(cards: Vec<Card>) -> Self {
         Self {
-            numa_nodes: cards.iter().map(|card| card.numa_node + 1).max().unwrap_or(1),
+            numa_nodes: cards
+                .iter()
+                .map(|card| card.numa_node + 1)
+                .max()
+                .unwrap_or(1),
             cards,
             driver_version: Some("6.10.5".into()),
             kernel_release: "6.8.0-52-generic".into(),
@@ -95,7 +106,10 @@ impl Node {
     /// The names that [`Node::profile`] knows.
     pub fn profile_names() -> Vec<&'static str> {
         let machines = ["mi300x", "mi210", "radeon", "mi300x8-cpx", "mi210x8"];
-        machines.into_iter().chain(MODELS.map(|model| model.gfx)).collect()
+        machines
+            .into_iter()
+            .chain(MODELS.map(|model| model.gfx))
+            .collect()
     }
 
     /// A named machine, or one with a single GPU of the named gfx target.
@@ -105,7 +119,10 @@ impl Node {
             // ROCm 6.0 needs each NUMA node to exist on the real machine, so the machines of the test cluster have one.
             "mi210" => Self::server(MI210, 4, 4, 2),
             "mi210x8" => Self::server(MI210, 8, 4, 4),
-            "mi300x8-cpx" => Self { partition: Partition::Cpx, ..Self::server(MI300X, 8, 4, 8) },
+            "mi300x8-cpx" => Self {
+                partition: Partition::Cpx,
+                ..Self::server(MI300X, 8, 4, 8)
+            },
             "radeon" => Self::new(vec![Card::new(RX_7800_XT, 0x03), Card::new(RAPHAEL, 0x12)]),
             gfx => Self::new(vec![Card::new(Model::for_gfx(gfx)?, 0x03)]),
         })
@@ -115,7 +132,9 @@ impl Node {
         let card = |slot: u8| Card {
             numa_node: (slot / per_numa_node).into(),
             // Real hive IDs exceed i64.
-            hive_id: 0xba26_d0c1_5e00_0000 + (u64::from(model.device_id) << 8) + u64::from(slot / per_hive),
+            hive_id: 0xba26_d0c1_5e00_0000
+                + (u64::from(model.device_id) << 8)
+                + u64::from(slot / per_hive),
             ..Card::new(model, 0x05 + 0x20 * slot)
         };
         Self::new((0..count).map(card).collect())
@@ -138,7 +157,13 @@ impl Node {
             let partitions = card.model.dies.min(self.partition as u32);
             for partition in 0..partitions {
                 let render_minor = FIRST_RENDER_MINOR + first + partition;
-                gpus.push(Gpu { card, kfd_node, render_minor, partition, partitions });
+                gpus.push(Gpu {
+                    card,
+                    kfd_node,
+                    render_minor,
+                    partition,
+                    partitions,
+                });
                 kfd_node += 1;
             }
         }
@@ -147,10 +172,21 @@ impl Node {
 
     /// The device nodes that udev would make.
     pub fn device_nodes(&self) -> Vec<DeviceNode> {
-        let drm = |name: &str, minor| DeviceNode { path: format!("/dev/dri/{name}{minor}"), major: DRM_MAJOR, minor };
-        let mut nodes = vec![DeviceNode { path: "/dev/kfd".into(), major: KFD_MAJOR, minor: 0 }];
+        let drm = |name: &str, minor| DeviceNode {
+            path: format!("/dev/dri/{name}{minor}"),
+            major: DRM_MAJOR,
+            minor,
+        };
+        let mut nodes = vec![DeviceNode {
+            path: "/dev/kfd".into(),
+            major: KFD_MAJOR,
+            minor: 0,
+        }];
         for number in 0..self.cards.iter().map(|card| card.model.dies).sum() {
-            nodes.extend([drm("card", number), drm("renderD", FIRST_RENDER_MINOR + number)]);
+            nodes.extend([
+                drm("card", number),
+                drm("renderD", FIRST_RENDER_MINOR + number),
+            ]);
         }
         nodes
     }

@@ -49,7 +49,10 @@ impl Tree {
 
     /// Adds a file of `key value` lines.
     pub fn properties(&mut self, path: impl AsRef<Path>, properties: &[(&str, u64)]) {
-        let lines: Vec<_> = properties.iter().map(|(key, value)| format!("{key} {value}")).collect();
+        let lines: Vec<_> = properties
+            .iter()
+            .map(|(key, value)| format!("{key} {value}"))
+            .collect();
         self.file(path, lines.join("\n"));
     }
 
@@ -61,9 +64,16 @@ impl Tree {
     pub fn link(&mut self, path: impl AsRef<Path>, target: impl AsRef<Path>) {
         let (path, target) = (path.as_ref(), target.as_ref());
         // Like the kernel's, a link always ends in its target's name.
-        let shared = path.iter().zip(target.parent().unwrap_or(target)).take_while(|(a, b)| a == b).count();
+        let shared = path
+            .iter()
+            .zip(target.parent().unwrap_or(target))
+            .take_while(|(a, b)| a == b)
+            .count();
         let up = path.iter().skip(shared + 1).map(|_| "..".as_ref());
-        self.insert(path, Entry::Link(up.chain(target.iter().skip(shared)).collect()));
+        self.insert(
+            path,
+            Entry::Link(up.chain(target.iter().skip(shared)).collect()),
+        );
     }
 
     fn insert(&mut self, path: &Path, entry: Entry) {
@@ -78,11 +88,16 @@ impl Tree {
     pub fn write(&self, root: &Path) -> Result<(), WriteError> {
         for (folder, prefix) in GPU_ENTRIES {
             self.prune(root, folder.as_ref(), prefix)
-                .map_err(|source| WriteError { path: root.join(folder), source })?;
+                .map_err(|source| WriteError {
+                    path: root.join(folder),
+                    source,
+                })?;
         }
         self.0.iter().try_for_each(|(path, entry)| {
             let path = root.join(path);
-            entry.write(&path).map_err(|source| WriteError { path, source })
+            entry
+                .write(&path)
+                .map_err(|source| WriteError { path, source })
         })
     }
 
@@ -113,8 +128,12 @@ impl Entry {
         let staged = path.with_added_extension("new");
         match self {
             Self::Folder => return fs::create_dir_all(path),
-            Self::File(text) if fs::read_to_string(path).is_ok_and(|old| old == *text) => return Ok(()),
-            Self::Link(target) if fs::read_link(path).is_ok_and(|old| old == *target) => return Ok(()),
+            Self::File(text) if fs::read_to_string(path).is_ok_and(|old| old == *text) => {
+                return Ok(());
+            }
+            Self::Link(target) if fs::read_link(path).is_ok_and(|old| old == *target) => {
+                return Ok(());
+            }
             Self::File(text) => fs::write(&staged, text)?,
             Self::Link(target) => symlink(target, &staged)?,
         }

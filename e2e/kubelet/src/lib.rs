@@ -2,9 +2,11 @@
 //!
 //! Every call blocks, so that tests read from top to bottom.
 
+mod dra;
 mod exporter;
 mod kubelet;
 mod machine;
+mod pods;
 mod registration;
 mod server;
 pub mod stand_in;
@@ -15,13 +17,15 @@ use std::{
 };
 
 pub use self::{
+    dra::DraManager,
     exporter::Exporter,
     kubelet::{Kubelet, List},
     machine::{Machine, Plugin},
+    pods::Pods,
 };
 
-/// Long enough for a machine that is busy with other work.
-const PATIENCE: Duration = Duration::from_mins(1);
+/// Long enough for the real probe's whole suite, on a machine that is busy with other work.
+const PATIENCE: Duration = Duration::from_mins(4);
 
 /// Asks `look` until it finds something.
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> anyhow::Result<T> {

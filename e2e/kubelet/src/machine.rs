@@ -65,8 +65,17 @@ impl Machine {
     /// A command that runs `program` on this node, for [`Plugin::start`].
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new("unshare");
-        command.args(["--user", "--map-root-user", "--mount", "sh", "-c", ENTER]).arg(self.root()).arg(program);
-        for variable in ["CUBECL_ROCM_PATH", "ROCM_PATH", "HIP_PATH", "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK"] {
+        command
+            .args(["--user", "--map-root-user", "--mount", "sh", "-c", ENTER])
+            .arg(self.root())
+            .arg(program);
+        for variable in [
+            "CUBECL_ROCM_PATH",
+            "ROCM_PATH",
+            "HIP_PATH",
+            "HSA_OVERRIDE_GFX_VERSION",
+            "HSA_XNACK",
+        ] {
             command.env_remove(variable);
         }
         command
@@ -75,7 +84,11 @@ impl Machine {
     /// The same for our agent, which is given the node as its chart gives it, and the stand-in probe.
     pub fn agent(&self, program: &Path) -> Command {
         let mut command = self.command(program);
-        command.arg("--host-root").arg(self.root()).arg("--probe-binary").arg(self.path(crate::stand_in::PROGRAM));
+        command
+            .arg("--host-root")
+            .arg(self.root())
+            .arg("--probe-binary")
+            .arg(self.path(crate::stand_in::PROGRAM));
         command
     }
 }
@@ -91,11 +104,30 @@ impl Plugin {
     /// Starts a command that prints a line when it is prepared and then waits for one, as [`Machine::command`] does.
     pub fn start(command: &mut Command) -> anyhow::Result<Self> {
         let log = tempfile::NamedTempFile::new()?;
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?).env("NO_COLOR", "1");
-        let child = command.spawn().with_context(|| format!("starting {command:?}"))?;
-        let mut plugin = Self { child, log, started_at: Instant::now() };
-        let (mut input, mut output) = plugin.child.stdin.take().zip(plugin.child.stdout.take()).context("no pipes")?;
-        ensure!(output.read(&mut [0])? == 1, "entering the node: {}", plugin.log());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(File::create(&log)?)
+            .env("NO_COLOR", "1");
+        let child = command
+            .spawn()
+            .with_context(|| format!("starting {command:?}"))?;
+        let mut plugin = Self {
+            child,
+            log,
+            started_at: Instant::now(),
+        };
+        let (mut input, mut output) = plugin
+            .child
+            .stdin
+            .take()
+            .zip(plugin.child.stdout.take())
+            .context("no pipes")?;
+        ensure!(
+            output.read(&mut [0])? == 1,
+            "entering the node: {}",
+            plugin.log()
+        );
         plugin.started_at = Instant::now();
         input.write_all(b"\n")?;
         Ok(plugin)
@@ -112,7 +144,12 @@ impl Plugin {
 
     /// Waits for a line of the log that holds `text`.
     pub fn logged(&self, text: &str) -> anyhow::Result<String> {
-        let line = || self.log().lines().find(|line| line.contains(text)).map(str::to_owned);
+        let line = || {
+            self.log()
+                .lines()
+                .find(|line| line.contains(text))
+                .map(str::to_owned)
+        };
         eventually(&format!("{text:?} in the log"), line)
     }
 
@@ -122,7 +159,9 @@ impl Plugin {
 
     /// Sends SIGTERM, and waits.
     pub fn stop(mut self) -> anyhow::Result<ExitStatus> {
-        Command::new("sh").args(["-c", "kill $0", &self.child.id().to_string()]).status()?;
+        Command::new("sh")
+            .args(["-c", "kill $0", &self.child.id().to_string()])
+            .status()?;
         self.wait()
     }
 }

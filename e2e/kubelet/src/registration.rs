@@ -6,7 +6,7 @@
 use std::io;
 
 use prost::Message;
-use rocm_device_plugin::wire::device_plugin::Enrolment;
+use rocm_device_plugin::wire::device_plugin::RegisterRequest;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::UnixStream,
@@ -29,14 +29,20 @@ pub struct Call {
 }
 
 impl Call {
-    pub async fn receive(connection: UnixStream) -> io::Result<(Self, Enrolment)> {
-        let mut call = Self { connection, stream: 0 };
+    pub async fn receive(connection: UnixStream) -> io::Result<(Self, RegisterRequest)> {
+        let mut call = Self {
+            connection,
+            stream: 0,
+        };
         call.connection.read_exact(&mut [0; PREFACE_BYTES]).await?;
         call.send(SETTINGS, 0, &[]).await?;
         let mut body = Vec::new();
         loop {
             let [high, middle, low, kind] = call.connection.read_u32().await?.to_be_bytes();
-            let (flags, stream) = (call.connection.read_u8().await?, call.connection.read_u32().await?);
+            let (flags, stream) = (
+                call.connection.read_u8().await?,
+                call.connection.read_u32().await?,
+            );
             let mut payload = vec![0; u32::from_be_bytes([0, high, middle, low]) as usize];
             call.connection.read_exact(&mut payload).await?;
             match kind {
@@ -46,23 +52,39 @@ impl Call {
             }
             if kind == DATA && flags & END_STREAM != 0 {
                 call.stream = stream;
-                return Ok((call, Enrolment::decode(body.get(EMPTY_MESSAGE.len()..).unwrap_or_default())?));
+                return Ok((
+                    call,
+                    RegisterRequest::decode(body.get(EMPTY_MESSAGE.len()..).unwrap_or_default())?,
+                ));
             }
         }
     }
 
     /// Answers, and waits for the plugin to hang up.
     pub async fn answer(mut self, code: Code) -> io::Result<()> {
-        let headers = [field(":status", "200"), field("content-type", "application/grpc")].concat();
+        let headers = [
+            field(":status", "200"),
+            field("content-type", "application/grpc"),
+        ]
+        .concat();
         self.send(HEADERS, END_HEADERS, &headers).await?;
         self.send(DATA, 0, &EMPTY_MESSAGE).await?;
-        self.send(HEADERS, END_HEADERS | END_STREAM, &field("grpc-status", &i32::from(code).to_string())).await?;
-        tokio::io::copy(&mut self.connection, &mut tokio::io::sink()).await.map(drop)
+        self.send(
+            HEADERS,
+            END_HEADERS | END_STREAM,
+            &field("grpc-status", &i32::from(code).to_string()),
+        )
+        .await?;
+        tokio::io::copy(&mut self.connection, &mut tokio::io::sink())
+            .await
+            .map(drop)
     }
 
     async fn send(&mut self, kind: u8, flags: u8, payload: &[u8]) -> io::Result<()> {
         let head = [0, 0, length(payload), kind, flags];
-        self.connection.write_all(&[&head[..], &self.stream.to_be_bytes(), payload].concat()).await
+        self.connection
+            .write_all(&[&head[..], &self.stream.to_be_bytes(), payload].concat())
+            .await
     }
 }
 

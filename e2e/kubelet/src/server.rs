@@ -10,7 +10,10 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::{service::Routes, transport::Server};
 
 pub fn runtime() -> io::Result<Runtime> {
-    Builder::new_multi_thread().worker_threads(1).enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
 }
 
 /// Like the kubelet, it first empties the socket's folder.
@@ -28,6 +31,10 @@ pub fn listen(runtime: &Runtime, socket: &Path) -> io::Result<UnixListener> {
 /// Serves until `runtime` is dropped.
 pub fn serve(runtime: &Runtime, socket: &Path, routes: Routes) -> io::Result<()> {
     let connections = UnixListenerStream::new(listen(runtime, socket)?);
-    runtime.spawn(Server::builder().add_routes(routes).serve_with_incoming(connections));
+    runtime.spawn(
+        Server::builder()
+            .add_routes(routes)
+            .serve_with_incoming(connections),
+    );
     Ok(())
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 pub const NODES: &str = "/api/v1/nodes";
 pub const CONTRACTS: &str = "/apis/rocmcontract.io/v1alpha1/rocmcontracts";
 pub const REVIEWS: &str = "/apis/rocmcontract.io/v1alpha1/rocmreviews";
+pub const IMAGES: &str = "/apis/rocmcontract.io/v1alpha1/rocmimages";
 pub const MATRIX: &str = "/apis/rocmcontract.io/v1alpha1/portabilitymatrices/cluster";
 /// As many as the operator has under way.
 const CONCURRENCY: usize = 16;
@@ -26,7 +27,12 @@ pub struct Write {
 
 impl Write {
     fn new(method: Method, path: &str, content_type: &'static str, body: &Value) -> Self {
-        Self { method, path: path.to_owned(), content_type, body: body.to_string().into_bytes() }
+        Self {
+            method,
+            path: path.to_owned(),
+            content_type,
+            body: body.to_string().into_bytes(),
+        }
     }
 
     pub fn create(path: &str, object: &Value) -> Self {
@@ -64,7 +70,10 @@ impl Api {
     }
 
     pub async fn text(&self, path: &str) -> anyhow::Result<String> {
-        Ok(self.0.request_text(Request::get(path).body(Vec::new())?).await?)
+        Ok(self
+            .0
+            .request_text(Request::get(path).body(Vec::new())?)
+            .await?)
     }
 
     pub async fn get(&self, path: &str) -> anyhow::Result<Value> {
@@ -72,19 +81,31 @@ impl Api {
     }
 
     pub async fn write(&self, write: Write) -> anyhow::Result<String> {
-        let request =
-            Request::builder().method(write.method).uri(&write.path).header(header::CONTENT_TYPE, write.content_type);
-        self.0.request_text(request.body(write.body)?).await.context(write.path)
+        let request = Request::builder()
+            .method(write.method)
+            .uri(&write.path)
+            .header(header::CONTENT_TYPE, write.content_type);
+        self.0
+            .request_text(request.body(write.body)?)
+            .await
+            .context(write.path)
     }
 
     pub async fn write_all(&self, writes: impl IntoIterator<Item = Write>) -> anyhow::Result<()> {
         futures::stream::iter(writes)
             .map(Ok)
-            .try_for_each_concurrent(CONCURRENCY, |write| async { self.write(write).await.map(drop) })
+            .try_for_each_concurrent(CONCURRENCY, |write| async {
+                self.write(write).await.map(drop)
+            })
             .await
     }
 
-    pub async fn until_text(&self, path: &str, pace: Duration, holds: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+    pub async fn until_text(
+        &self,
+        path: &str,
+        pace: Duration,
+        holds: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<()> {
         let began = Instant::now();
         while !self.text(path).await.is_ok_and(|text| holds(&text)) {
             ensure!(began.elapsed() < PATIENCE, "gave up waiting on {path}");
@@ -93,7 +114,15 @@ impl Api {
         Ok(())
     }
 
-    pub async fn until(&self, path: &str, pace: Duration, holds: impl Fn(&Value) -> bool) -> anyhow::Result<()> {
-        self.until_text(path, pace, |text| serde_json::from_str(text).is_ok_and(|object| holds(&object))).await
+    pub async fn until(
+        &self,
+        path: &str,
+        pace: Duration,
+        holds: impl Fn(&Value) -> bool,
+    ) -> anyhow::Result<()> {
+        self.until_text(path, pace, |text| {
+            serde_json::from_str(text).is_ok_and(|object| holds(&object))
+        })
+        .await
     }
 }

@@ -40,20 +40,45 @@ impl Operator {
             .kill_on_drop(true)
             .spawn()?;
         let admin = Api::local(&format!("http://{ADMIN}"))?;
-        admin.until_text("/readyz", Duration::from_millis(20), |_| true).await?;
-        Ok(Self { child, admin, started_at, ready_at: Instant::now() })
+        admin
+            .until_text("/readyz", Duration::from_millis(20), |_| true)
+            .await?;
+        Ok(Self {
+            child,
+            admin,
+            started_at,
+            ready_at: Instant::now(),
+        })
     }
 
     pub async fn until_leading(&self) -> anyhow::Result<()> {
         self.admin
-            .until_text("/metrics", Duration::from_secs(1), |metrics| metrics.contains("\nrocm_operator_leader 1"))
+            .until_text("/metrics", Duration::from_secs(1), |metrics| {
+                metrics.contains("\nrocm_operator_leader 1")
+            })
             .await
+    }
+
+    /// How long after it was ready it had written `count` of `object`.
+    pub async fn until_written(&self, object: &str, count: usize) -> anyhow::Result<Duration> {
+        let series = format!(r#"rocm_operator_writes_total{{object="{object}",result="ok"}} "#);
+        let has_count = |metrics: &str| {
+            let written = metrics.lines().find_map(|line| line.strip_prefix(&series));
+            written.and_then(|written| written.parse().ok()) >= Some(count)
+        };
+        let pace = Duration::from_millis(100);
+        self.admin.until_text("/metrics", pace, has_count).await?;
+        Ok(self.ready_at.elapsed())
     }
 
     pub async fn writes(&self) -> anyhow::Result<u64> {
         let metrics = self.admin.text("/metrics").await?;
-        let counts = metrics.lines().filter(|line| line.starts_with("rocm_operator_writes_total"));
-        counts.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<u64>()?)).sum()
+        let counts = metrics
+            .lines()
+            .filter(|line| line.starts_with("rocm_operator_writes_total"));
+        counts
+            .map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<u64>()?))
+            .sum()
     }
 
     /// Waits until three seconds pass with no write, and returns the count so far.
@@ -69,8 +94,15 @@ impl Operator {
 
     pub fn peak_memory_mib(&self) -> anyhow::Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-        Ok(peak.trim().trim_end_matches(" kB").parse::<u64>()?.div_ceil(1024))
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .context("no VmHWM")?;
+        Ok(peak
+            .trim()
+            .trim_end_matches(" kB")
+            .parse::<u64>()?
+            .div_ceil(1024))
     }
 
     fn pid(&self) -> anyhow::Result<u32> {
@@ -79,8 +111,14 @@ impl Operator {
 
     /// By SIGTERM, so that it gives up the lease.
     pub async fn stop(mut self) -> anyhow::Result<()> {
-        Command::new("kill").arg(self.pid()?.to_string()).status().await?;
-        anyhow::ensure!(self.child.wait().await?.success(), "the operator did not stop cleanly");
+        Command::new("kill")
+            .arg(self.pid()?.to_string())
+            .status()
+            .await?;
+        anyhow::ensure!(
+            self.child.wait().await?.success(),
+            "the operator did not stop cleanly"
+        );
         Ok(())
     }
 }

@@ -16,6 +16,7 @@ mod fault;
 mod gfx;
 mod interpose;
 mod kfd;
+mod link;
 mod memory;
 mod queue;
 mod symbols;
@@ -33,8 +34,12 @@ enum Error {
     Access(&'static str, u64),
     #[error("cannot disassemble: {0}")]
     Disassembler(String),
-    #[error("cannot read the fault `{0}`: expected wrong, hang, crash or slow, then [KERNEL] [hip=VERSION]")]
+    #[error(
+        "cannot read the fault `{0}`: expected wrong [simd=N], stuck-bit byte=OFFSET, hang, crash or slow, then [KERNEL] [hip=VERSION] [every=N]; or lossy-link [peer=MINOR|host] [every=N]"
+    )]
     Fault(String),
+    #[error("the fault `{0}` is past the end of this GPU")]
+    NoSuchPlace(String),
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,8 +2,10 @@
 
 use std::io::ErrorKind;
 
-use super::{Layout, Trouble, number_of};
-use crate::{Device, PciAddress, files::Place, gfx, pci::AMD_VENDOR};
+use rocm_contract::gfx;
+
+use super::{Layout, Problems, number_of};
+use crate::{Device, PciAddress, files::NodePath, pci::AMD_VENDOR};
 
 const CAPABILITY_SRAMECC: u64 = 0x0400_0000;
 
@@ -25,24 +27,26 @@ pub(super) struct Topology {
     pub has_unread_nodes: bool,
 }
 
-pub(super) fn read(layout: &Layout, trouble: &mut Trouble) -> Topology {
+pub(super) fn read(layout: &Layout, problems: &mut Problems) -> Topology {
     let mut topology = Topology::default();
     let mut denied = Vec::new();
     for (number, folder) in layout.nodes() {
         let file = folder.join("properties");
         match file.files.read(&file.path) {
-            Ok(properties) => topology.add(number, &folder, &properties, trouble),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => denied.push(number.to_string()),
+            Ok(properties) => topology.add(number, &folder, &properties, problems),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                denied.push(number.to_string());
+            }
             Err(error) => {
                 topology.has_unread_nodes = true;
-                trouble.unreadable(&file, &error);
+                problems.unreadable(&file, &error);
             }
         }
     }
     if !denied.is_empty() {
         topology.has_unread_nodes = true;
-        trouble.incomplete = true;
-        trouble.report(
+        problems.incomplete = true;
+        problems.report(
             "PermissionDenied",
             format!(
                 "not permitted to read KFD node {}: the kernel shows a GPU only to a process that may open its \
@@ -55,8 +59,9 @@ pub(super) fn read(layout: &Layout, trouble: &mut Trouble) -> Topology {
 }
 
 impl Topology {
-    fn add(&mut self, number: u32, folder: &Place, properties: &str, trouble: &mut Trouble) {
-        let other_vendor = number_of(properties, "vendor_id").is_some_and(|id: u16| id != AMD_VENDOR && id != 0);
+    fn add(&mut self, number: u32, folder: &NodePath, properties: &str, problems: &mut Problems) {
+        let other_vendor =
+            number_of(properties, "vendor_id").is_some_and(|id: u16| id != AMD_VENDOR && id != 0);
         if number_of(properties, "simd_count") == Some(0_u32) || other_vendor {
             return;
         }
@@ -64,9 +69,15 @@ impl Topology {
             Ok(node) => self.gpus.push(node),
             Err((reason, lack)) => {
                 let address = address(properties);
-                let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
+                let at = address
+                    .map(|address| format!(" at {address}"))
+                    .unwrap_or_default();
                 self.rejected.extend(address);
-                trouble.report_card(address, reason, format!("KFD node {number}{at} has no {lack}"));
+                problems.report_card(
+                    address,
+                    reason,
+                    format!("KFD node {number}{at} has no {lack}"),
+                );
             }
         }
     }
@@ -74,11 +85,18 @@ impl Topology {
 
 fn address(properties: &str) -> Option<PciAddress> {
     let domain = number_of(properties, "domain").unwrap_or(0);
-    Some(PciAddress { domain, location: number_of(properties, "location_id")? })
+    Some(PciAddress {
+        domain,
+        location: number_of(properties, "location_id")?,
+    })
 }
 
 /// Fails with a problem's reason, and what the node lacks.
-fn gpu_node(number: u32, folder: &Place, properties: &str) -> Result<GpuNode, (&'static str, &'static str)> {
+fn gpu_node(
+    number: u32,
+    folder: &NodePath,
+    properties: &str,
+) -> Result<GpuNode, (&'static str, &'static str)> {
     let positive = |key: &str| number_of::<u32>(properties, key).filter(|&value| value > 0);
     let identifier = |key: &str| number_of::<u64>(properties, key).filter(|&value| value > 0);
     let required = |key: &'static str| positive(key).ok_or(("MalformedTopology", key));
@@ -86,14 +104,18 @@ fn gpu_node(number: u32, folder: &Place, properties: &str) -> Result<GpuNode, (&
     let simd_count = required("simd_count")?;
     let address = address(properties).ok_or(("MalformedTopology", "location_id"))?;
     let device_id = number_of(properties, "device_id").ok_or(("MalformedTopology", "device_id"))?;
-    let gfx = gfx::of_device(positive("gfx_target_version"), device_id)
-        .ok_or(("UnknownTarget", "gfx_target_version, and its PCI ID is unknown: the kernel is too old for it"))?;
-    let sramecc = number_of::<u64>(properties, "capability").map(|bits| bits & CAPABILITY_SRAMECC != 0);
+    let gfx = gfx::of_device(positive("gfx_target_version"), device_id).ok_or((
+        "UnknownTarget",
+        "gfx_target_version, and its PCI ID is unknown: the kernel is too old for it",
+    ))?;
+    let sramecc =
+        number_of::<u64>(properties, "capability").map(|bits| bits & CAPABILITY_SRAMECC != 0);
     let firmware = [("mec", "fw_version"), ("sdma", "sdma_fw_version")];
     let device = Device {
-        sramecc: sramecc.filter(|&on| on || gfx::has_sramecc(&gfx)),
+        sramecc: sramecc.filter(|&on| on || gfx::facts(&gfx).has_sramecc),
         // Old kernels give an APU one node, with both cores and SIMDs.
-        integrated: gfx::is_integrated(&gfx, Some(device_id)) || positive("cpu_cores_count").is_some(),
+        integrated: gfx::is_integrated(&gfx, Some(device_id))
+            || positive("cpu_cores_count").is_some(),
         gfx,
         compute_units: simd_count / required("simd_per_cu")?,
         simd_count,
@@ -106,12 +128,24 @@ fn gpu_node(number: u32, folder: &Place, properties: &str) -> Result<GpuNode, (&
         hive_id: identifier("hive_id"),
         ..Device::default()
     };
-    let firmware = firmware.into_iter().filter_map(|(block, key)| Some((block, positive(key)?))).collect();
-    Ok(GpuNode { address, device_id, firmware, device })
+    let firmware = firmware
+        .into_iter()
+        .filter_map(|(block, key)| Some((block, positive(key)?)))
+        .collect();
+    Ok(GpuNode {
+        address,
+        device_id,
+        firmware,
+        device,
+    })
 }
 
-fn vram_bytes(node: &Place) -> Option<u64> {
-    let banks = node.join("mem_banks").entries("").into_iter().filter_map(|bank| bank.join("properties").text());
+fn vram_bytes(node: &NodePath) -> Option<u64> {
+    let banks = node
+        .join("mem_banks")
+        .entries("")
+        .into_iter()
+        .filter_map(|bank| bank.join("properties").text());
     // Heap types 1 and 2 are the VRAM that the CPU can and cannot see.
     banks
         .filter(|bank| matches!(number_of(bank, "heap_type"), Some(1_u32 | 2)))

@@ -1,21 +1,37 @@
 //! Product names for GPUs that do not state their own.
 
-use crate::{Gpu, files::Place, pci::hex};
+use rocm_contract::gfx;
 
-const LIBDRM_DATABASES: [&str; 3] =
-    ["opt/amdgpu/share/libdrm/amdgpu.ids", "usr/share/libdrm/amdgpu.ids", "opt/rocm/share/libdrm/amdgpu.ids"];
-const PCI_DATABASES: [&str; 3] = ["usr/share/hwdata/pci.ids", "usr/share/misc/pci.ids", "usr/share/pci.ids"];
+use crate::{Gpu, files::NodePath, pci::hex};
+
+const LIBDRM_DATABASES: [&str; 3] = [
+    "opt/amdgpu/share/libdrm/amdgpu.ids",
+    "usr/share/libdrm/amdgpu.ids",
+    "opt/rocm/share/libdrm/amdgpu.ids",
+];
+const PCI_DATABASES: [&str; 3] = [
+    "usr/share/hwdata/pci.ids",
+    "usr/share/misc/pci.ids",
+    "usr/share/pci.ids",
+];
 
 /// libdrm's names come first because AMD's labeller uses them.
-pub(super) fn fill(root: &Place, gpus: &mut [Gpu]) {
+pub(super) fn fill(root: &NodePath, gpus: &mut [Gpu]) {
     for path in LIBDRM_DATABASES {
-        fill_from(root, path, gpus, |line| libdrm_row(line).map(|row| row.0), libdrm_name);
+        fill_from(
+            root,
+            path,
+            gpus,
+            |line| libdrm_row(line).map(|row| row.0),
+            libdrm_name,
+        );
     }
     for gpu in gpus.iter_mut() {
-        let known = instinct_name(gpu.device_id);
-        // Inside a virtual machine nothing but the ID marks a virtual function.
-        gpu.virtual_function |= known.is_some_and(|name| name.ends_with(" VF"));
-        gpu.name = gpu.name.take().or_else(|| known.map(|name| format!("AMD Instinct {name}")));
+        if let Some(known) = gfx::instinct(gpu.device_id) {
+            gpu.virtual_function |= known.virtual_function;
+            gpu.name
+                .get_or_insert_with(|| format!("AMD Instinct {}", known.model));
+        }
     }
     for path in PCI_DATABASES {
         let mut under_amd = false;
@@ -34,19 +50,26 @@ pub(super) fn fill(root: &Place, gpus: &mut [Gpu]) {
 const ANY_DEVICE: u16 = 0xffff;
 
 fn fill_from(
-    root: &Place,
+    root: &NodePath,
     path: &str,
     gpus: &mut [Gpu],
     mut device_of: impl FnMut(&str) -> Option<u16>,
     name_in: fn(&str, &Gpu) -> Option<String>,
 ) {
-    let wanted: Vec<u16> = gpus.iter().filter(|gpu| gpu.name.is_none()).map(|gpu| gpu.device_id).collect();
+    let wanted: Vec<u16> = gpus
+        .iter()
+        .filter(|gpu| gpu.name.is_none())
+        .map(|gpu| gpu.device_id)
+        .collect();
     if wanted.is_empty() {
         return;
     }
-    let Some(database) = root.resolve(path) else { return };
-    let mut keep = |line: &str| device_of(line).is_some_and(|id| id == ANY_DEVICE || wanted.contains(&id));
-    let rows = root.files.read_matching(&database.path, &mut keep).unwrap_or_default();
+    let Some(database) = root.resolve(path) else {
+        return;
+    };
+    let rows = database.read_matching(|line| {
+        device_of(line).is_some_and(|id| id == ANY_DEVICE || wanted.contains(&id))
+    });
     for gpu in gpus.iter_mut().filter(|gpu| gpu.name.is_none()) {
         gpu.name = name_in(&rows, gpu);
         gpu.name_source = gpu.name.is_some().then(|| database.on_node());
@@ -55,7 +78,11 @@ fn fill_from(
 
 fn libdrm_row(line: &str) -> Option<(u16, u8, &str)> {
     let mut columns = line.splitn(3, ',').map(str::trim);
-    Some((hex(columns.next()?)?, hex(columns.next()?)?, columns.next()?))
+    Some((
+        hex(columns.next()?)?,
+        hex(columns.next()?)?,
+        columns.next()?,
+    ))
 }
 
 /// Revisions of one chip are often different products, so an unknown revision needs every row to agree.
@@ -63,7 +90,9 @@ fn libdrm_name(rows: &str, gpu: &Gpu) -> Option<String> {
     let mut names = rows
         .lines()
         .filter_map(libdrm_row)
-        .filter(|&(device, revision, _)| device == gpu.device_id && gpu.revision.is_none_or(|own| own == revision))
+        .filter(|&(device, revision, _)| {
+            device == gpu.device_id && gpu.revision.is_none_or(|own| own == revision)
+        })
         .map(|row| row.2);
     let first = names.next()?;
     (gpu.revision.is_some() || names.all(|name| name == first)).then(|| first.to_owned())
@@ -75,25 +104,8 @@ fn pci_row(line: &str) -> Option<(u16, &str)> {
 }
 
 fn pci_name(rows: &str, gpu: &Gpu) -> Option<String> {
-    rows.lines().filter_map(pci_row).find(|row| row.0 == gpu.device_id).map(|row| row.1.to_owned())
-}
-
-/// Data-centre parts, whose nodes often have no database or one older than the GPU.
-pub(crate) fn instinct_name(device_id: u16) -> Option<&'static str> {
-    Some(match device_id {
-        0x738c => "MI100",
-        0x7408 => "MI250X",
-        0x740c => "MI250X / MI250",
-        0x740f => "MI210",
-        0x74a0 => "MI300A",
-        0x74a1 => "MI300X",
-        0x74a2 => "MI308X",
-        0x74a5 => "MI325X",
-        0x74b5 => "MI300X VF",
-        0x75a0 => "MI350X",
-        0x75a3 => "MI355X",
-        0x75b0 => "MI350X VF",
-        0x75b3 => "MI355X VF",
-        _ => return None,
-    })
+    rows.lines()
+        .filter_map(pci_row)
+        .find(|row| row.0 == gpu.device_id)
+        .map(|row| row.1.to_owned())
 }

@@ -19,9 +19,16 @@ use crate::{
 const FIRST: &str = "0000:05:00.0";
 
 fn fingerprints(tree: &Tree, overrides: &Overrides) -> BTreeSet<String> {
-    let toolchain = installs::find(tree.root(), &[]).unwrap().unwrap().toolchain(overrides).unwrap();
+    let toolchain = installs::find(tree.root(), &[])
+        .unwrap()
+        .unwrap()
+        .toolchain(overrides)
+        .unwrap();
     let node = tree.scan();
-    node.devices.iter().map(|one| Combination::new(&one.platform(&node.driver), &toolchain).fingerprint()).collect()
+    node.devices
+        .iter()
+        .map(|one| Combination::new(&one.platform(&node.driver), &toolchain).fingerprint())
+        .collect()
 }
 
 fn labels(tree: &Tree) -> Labels {
@@ -31,7 +38,10 @@ fn labels(tree: &Tree) -> Labels {
         ids: vec![one.id.clone()],
         lost: vec![],
     };
-    node_labels(&NodeReport { devices: node.devices.iter().map(group).collect(), ..NodeReport::default() })
+    node_labels(&NodeReport {
+        devices: node.devices.iter().map(group).collect(),
+        ..NodeReport::default()
+    })
 }
 
 fn card(gfx: &str, bus: u8) -> Card {
@@ -79,16 +89,41 @@ fn each_reviewed_fact_changes_the_fingerprint() {
                 "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=3\nHIP_VERSION_PATCH=42135",
             );
         },
-        &|| tree.rename("opt/rocm/lib/llvm/lib/clang/18", "opt/rocm/lib/llvm/lib/clang/19"),
-        &|| tree.rename("opt/rocm/lib/librocblas.so.4.3.60303", "opt/rocm/lib/librocblas.so.4.3.60304"),
+        &|| {
+            tree.rename(
+                "opt/rocm/lib/llvm/lib/clang/18",
+                "opt/rocm/lib/llvm/lib/clang/19",
+            );
+        },
+        &|| {
+            tree.rename(
+                "opt/rocm/lib/librocblas.so.4.3.60303",
+                "opt/rocm/lib/librocblas.so.4.3.60304",
+            );
+        },
     ];
     let mut seen = fingerprints(&tree, &Overrides::default());
     for (step, change) in changes.iter().enumerate() {
         change();
-        assert!(seen.insert(fingerprints(&tree, &Overrides::default()).pop_first().unwrap()), "change {step}");
+        assert!(
+            seen.insert(
+                fingerprints(&tree, &Overrides::default())
+                    .pop_first()
+                    .unwrap()
+            ),
+            "change {step}"
+        );
     }
-    for (gfx_version, xnack) in [(Some("9.4.2".into()), None), (None, Some("1".into()))] {
-        assert!(seen.insert(fingerprints(&tree, &Overrides { gfx_version, xnack }).pop_first().unwrap()));
+    for name in [
+        "HSA_OVERRIDE_GFX_VERSION",
+        "HSA_OVERRIDE_GFX_VERSION_1",
+        "HSA_XNACK",
+    ] {
+        let overrides = Overrides::among([(name.into(), "1".into())]);
+        assert!(
+            seen.insert(fingerprints(&tree, &overrides).pop_first().unwrap()),
+            "{name}"
+        );
     }
 }
 
@@ -98,7 +133,9 @@ fn any_product_name_gives_valid_labels() {
     let is_valid = |text: &str| {
         text.len() <= 63
             && text.trim_matches(|c: char| !c.is_ascii_alphanumeric()) == text
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     proptest!(seeded(128), |(name in prop_oneof![".{0,90}", "[A-Z _/().-]{40,80}"])| {
         tree.write(&format!("{}/product_name", pci(FIRST)), &name);
@@ -115,8 +152,14 @@ fn product_labels_keep_amds_spelling_and_long_ones_stay_apart() {
         tree.write(&format!("{}/product_name", pci(FIRST)), name);
         labels(&tree).remove("rocmcontract.io/product").unwrap()
     };
-    assert_eq!(product("AMD Instinct MI250X / MI250"), "AMD_Instinct_MI250X___MI250");
-    assert_eq!(product("AMD INSTINCT MI250X (MCM) OAM AC MBA MSFT"), "AMD_INSTINCT_MI250X_MCM_OAM_AC_MBA_MSFT");
+    assert_eq!(
+        product("AMD Instinct MI250X / MI250"),
+        "AMD_Instinct_MI250X___MI250"
+    );
+    assert_eq!(
+        product("AMD INSTINCT MI250X (MCM) OAM AC MBA MSFT"),
+        "AMD_INSTINCT_MI250X_MCM_OAM_AC_MBA_MSFT"
+    );
     for length in [46, 47, 63] {
         assert_eq!(product(&"x".repeat(length)), "x".repeat(length));
     }
@@ -127,7 +170,20 @@ fn product_labels_keep_amds_spelling_and_long_ones_stay_apart() {
 
 #[test]
 fn two_models_get_a_count_each_and_no_single_value() {
-    let labels = labels(&Tree::of(&Node::new(vec![card("gfx90a", 3), card("gfx1100", 4), card("gfx1100", 5)])));
-    assert_eq!((&*labels["rocmcontract.io/gfx.gfx90a"], &*labels["rocmcontract.io/gfx.gfx1100"]), ("1", "2"));
-    assert!(!labels.contains_key("rocmcontract.io/gfx") && !labels.contains_key("rocmcontract.io/product"));
+    let labels = labels(&Tree::of(&Node::new(vec![
+        card("gfx90a", 3),
+        card("gfx1100", 4),
+        card("gfx1100", 5),
+    ])));
+    assert_eq!(
+        (
+            &*labels["rocmcontract.io/gfx.gfx90a"],
+            &*labels["rocmcontract.io/gfx.gfx1100"]
+        ),
+        ("1", "2")
+    );
+    assert!(
+        !labels.contains_key("rocmcontract.io/gfx")
+            && !labels.contains_key("rocmcontract.io/product")
+    );
 }

@@ -1,4 +1,4 @@
-//! The crate through its public functions, on generated trees and on text in the tools' formats.
+//! The crate through its public functions, on generated trees.
 #![allow(clippy::unwrap_used)]
 
 mod identity;
@@ -7,4 +7,5 @@ mod live;
 mod partitions;
 mod scan;
 mod support;
-mod tool_output;
+mod vitals;
+mod wheels;

@@ -13,7 +13,12 @@ use tempfile::TempDir;
 pub const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub fn pci(address: &str) -> String {
@@ -52,16 +57,24 @@ impl Tree {
         self.0.path()
     }
 
-    pub fn scan(&self) -> rocm_host::Node {
+    pub fn scan(&self) -> rocm_host::Inventory {
         rocm_host::scan(self.root())
     }
 
     pub fn ids(&self) -> Vec<String> {
-        self.scan().devices.into_iter().map(|device| device.id).collect()
+        self.scan()
+            .devices
+            .into_iter()
+            .map(|device| device.id)
+            .collect()
     }
 
     pub fn reasons(&self) -> Vec<String> {
-        self.scan().problems.into_iter().map(|problem| problem.reason).collect()
+        self.scan()
+            .problems
+            .into_iter()
+            .map(|problem| problem.reason)
+            .collect()
     }
 
     fn with_parent(&self, path: &str) -> PathBuf {
@@ -80,7 +93,9 @@ impl Tree {
 
     pub fn remove(&self, path: &str) {
         let path = self.root().join(path);
-        fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+        fs::remove_file(&path)
+            .or_else(|_| fs::remove_dir_all(&path))
+            .unwrap();
     }
 
     pub fn rename(&self, from: &str, to: &str) {
@@ -91,8 +106,17 @@ impl Tree {
     pub fn set(&self, node: u32, key: &str, value: Option<u64>) {
         let path = format!("{NODES}/{node}/properties");
         let text = fs::read_to_string(self.root().join(&path)).unwrap();
-        let others = text.lines().filter(|line| line.split(' ').next() != Some(key)).map(str::to_owned);
-        self.write(&path, others.chain(value.map(|value| format!("{key} {value}"))).collect::<Vec<_>>().join("\n"));
+        let others = text
+            .lines()
+            .filter(|line| line.split(' ').next() != Some(key))
+            .map(str::to_owned);
+        self.write(
+            &path,
+            others
+                .chain(value.map(|value| format!("{key} {value}")))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
     }
 }
 
@@ -108,7 +132,7 @@ impl<F: Fn(&Path) -> io::Result<()>> Files for Watched<'_, F> {
         self.0.read_matching(path, keep)
     }
 
-    fn linked_libraries(&self, path: &Path) -> io::Result<String> {
+    fn library_facts(&self, path: &Path) -> io::Result<String> {
         self.read(path)
     }
 
@@ -127,5 +151,11 @@ impl<F: Fn(&Path) -> io::Result<()>> Files for Watched<'_, F> {
 
 /// Fails reads of the path that ends in `end` with EPERM.
 pub fn denying(end: &str) -> impl Fn(&Path) -> io::Result<()> {
-    move |path| if path.ends_with(end) { Err(io::Error::from_raw_os_error(1)) } else { Ok(()) }
+    move |path| {
+        if path.ends_with(end) {
+            Err(io::Error::from_raw_os_error(1))
+        } else {
+            Ok(())
+        }
+    }
 }

@@ -5,7 +5,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
@@ -29,8 +30,16 @@ pub struct Authority {
 impl Authorities {
     /// The same, less those that have expired, and with a new one if it is time.
     pub fn rotated(&self, lifetime: SignedDuration, now: Timestamp) -> Result<Self, rcgen::Error> {
-        let mut live: Vec<Authority> = self.0.iter().filter(|authority| now < authority.expires_at).cloned().collect();
-        if live.last().is_none_or(|newest| newest.has_less_left_than(3, now)) {
+        let mut live: Vec<Authority> = self
+            .0
+            .iter()
+            .filter(|authority| now < authority.expires_at)
+            .cloned()
+            .collect();
+        if live
+            .last()
+            .is_none_or(|newest| newest.has_less_left_than(3, now))
+        {
             let key = KeyPair::generate()?;
             let mut new = Authority {
                 certificate: String::new(),
@@ -44,12 +53,22 @@ impl Authorities {
         Ok(Self(live))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn bundle(&self) -> String {
-        self.0.iter().map(|authority| authority.certificate.as_str()).collect()
+        self.0
+            .iter()
+            .map(|authority| authority.certificate.as_str())
+            .collect()
     }
 
     pub fn signer(&self, now: Timestamp) -> Option<&Authority> {
-        self.0.iter().find(|authority| !authority.has_less_left_than(6, now)).or(self.0.last())
+        self.0
+            .iter()
+            .find(|authority| !authority.has_less_left_than(6, now))
+            .or(self.0.last())
     }
 }
 
@@ -63,16 +82,21 @@ impl Authority {
     }
 
     fn dated(&self, mut parameters: CertificateParams, name: String) -> CertificateParams {
-        let date =
-            |at: Timestamp| OffsetDateTime::from_unix_timestamp(at.as_second()).unwrap_or(OffsetDateTime::UNIX_EPOCH);
-        (parameters.not_before, parameters.not_after) = (date(self.made_at - CLOCK_SKEW), date(self.expires_at));
+        let date = |at: Timestamp| {
+            OffsetDateTime::from_unix_timestamp(at.as_second())
+                .unwrap_or(OffsetDateTime::UNIX_EPOCH)
+        };
+        (parameters.not_before, parameters.not_after) =
+            (date(self.made_at - CLOCK_SKEW), date(self.expires_at));
         parameters.distinguished_name.push(DnType::CommonName, name);
         parameters
     }
 
     fn parameters(&self) -> CertificateParams {
-        let mut parameters =
-            self.dated(CertificateParams::default(), format!("rocm-contract {}", self.made_at.as_second()));
+        let mut parameters = self.dated(
+            CertificateParams::default(),
+            format!("rocm-contract {}", self.made_at.as_second()),
+        );
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         parameters
@@ -80,10 +104,16 @@ impl Authority {
 
     /// A server's certificate and key, as PEM. The key never leaves the replica that asked for it.
     pub fn issue(&self, dns_name: &str) -> Result<(String, String), rcgen::Error> {
-        let mut parameters = self.dated(CertificateParams::new([dns_name.to_owned()])?, "rocm-operator".to_owned());
+        let mut parameters = self.dated(
+            CertificateParams::new([dns_name.to_owned()])?,
+            "rocm-operator".to_owned(),
+        );
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
-        let certificate = parameters.signed_by(&key, &Issuer::new(self.parameters(), KeyPair::from_pem(&self.key)?))?;
+        let certificate = parameters.signed_by(
+            &key,
+            &Issuer::new(self.parameters(), KeyPair::from_pem(&self.key)?),
+        )?;
         Ok((certificate.pem(), key.serialize_pem()))
     }
 }

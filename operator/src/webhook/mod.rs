@@ -1,70 +1,71 @@
-//! The admission webhook's HTTPS server.
+//! The admission webhooks' HTTPS server.
 
 mod certificates;
+mod claims;
 mod nodes;
 mod pods;
-mod review;
+mod reply;
+mod reviews;
+pub mod test;
 
 use std::{
     net::SocketAddr,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
 };
 
-use axum::{Router, extract::DefaultBodyLimit, routing::post};
-use axum_server::{
-    accept::NoDelayAcceptor,
-    tls_rustls::{RustlsAcceptor, RustlsConfig},
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, Request, State},
+    middleware::{self, Next},
+    response::Response,
+    routing::post,
 };
-use rocm_daemon::describe;
+use axum_server::{accept::NoDelayAcceptor, tls_rustls::RustlsAcceptor};
+use tracing::Instrument;
 
-use self::certificates::{Error, Source};
-use crate::operator::Operator;
+use self::certificates::Certificates;
+use crate::context::Context;
 
 /// An update carries two copies of a pod, each of at most the API server's 3 MiB.
 const MAX_BODY: usize = 7 << 20;
-const RETRY: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-pub async fn serve(operator: Arc<Operator>, address: SocketAddr) {
-    let routes = Router::new()
-        .route("/pods", post(pods::admit))
-        .route("/nodes", post(nodes::admit))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(operator.clone());
-    let (mut source, mut tls) = (Source::default(), None);
-    let config = loop {
-        let pause = renew(&operator, &mut source, &mut tls).await;
-        match &tls {
-            Some(config) => break config.clone(),
-            None => tokio::time::sleep(pause).await,
-        }
-    };
-    let server = axum_server::bind(address).acceptor(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor));
-    operator.has_certificate.store(true, Ordering::Relaxed);
-    tokio::select! {
-        outcome = server.serve(routes.into_make_service()) => tracing::error!(?outcome, "serving the webhook"),
-        () = async { loop { tokio::time::sleep(renew(&operator, &mut source, &mut tls).await).await } } => {}
+pub async fn serve(context: Arc<Context>, address: SocketAddr) {
+    if let Err(error) = listen(context, address).await {
+        tracing::error!(%error, %address, "serving the webhook");
     }
 }
 
-/// Brings `tls` up to date, with no restart, and says when to look again.
-async fn renew(operator: &Operator, source: &mut Source, tls: &mut Option<RustlsConfig>) -> Duration {
-    let renewal = async {
-        if let Some((certificate, key)) = source.renewed(operator).await? {
-            match tls {
-                Some(config) => config.reload_from_pem(certificate.into(), key.into()).await?,
-                None => *tls = Some(RustlsConfig::from_pem(certificate.into(), key.into()).await?),
-            }
-            tracing::info!("serving a new certificate");
-        }
-        Ok::<(), Error>(())
-    };
-    match renewal.await {
-        Ok(()) => source.patience().clamp(RETRY, LONGEST_PAUSE),
-        Err(error) => {
-            tracing::warn!(error = describe(&error), "renewing the webhook's certificate");
-            RETRY
-        }
+async fn listen(context: Arc<Context>, address: SocketAddr) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route("/pods", post(pods::steer))
+        .route("/pods/final", post(pods::confirm))
+        .route("/pods/claims", post(claims::mark))
+        .route("/reservations", post(claims::reserve))
+        .route("/bindings", post(pods::bind))
+        .route("/nodes", post(nodes::restore_labels))
+        .route("/reviews", post(reviews::stamp))
+        .route("/test", post(test::answer))
+        .route_layer(middleware::from_fn_with_state(context.clone(), observe))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .with_state(context.clone());
+    let mut certificates = Certificates::new(&context);
+    let tls = certificates.first().await;
+
+    let listener = rocm_daemon::listen::bind(address)?;
+    tracing::info!(address = %listener.local_addr()?, "serving the webhook");
+    let acceptor = RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor);
+    let server = axum_server::from_tcp(listener)?.acceptor(acceptor);
+    context.serves_webhook.store(true, Ordering::Relaxed);
+    tokio::select! {
+        outcome = server.serve(routes.into_make_service()) => outcome,
+        () = certificates.keep_renewing(&tls) => Ok(()),
     }
+}
+
+/// Gives each request a span, and times it. Only known paths come here, so the label has few values.
+async fn observe(State(context): State<Arc<Context>>, request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    let _timer = context.instruments.admission_latency.start(&[path]);
+    let span = tracing::info_span!("admission", path);
+    next.run(request).instrument(span).await
 }

@@ -8,20 +8,18 @@ use std::{
 };
 
 use rocm_contract::identity::Combination;
-use rocm_host::installs::Overrides;
+use rocm_gpu::{Error, Result, portable};
+use rocm_host::installs::overrides_in_env;
 
 use super::{
-    PendingFile,
-    options::{BudgetFlag, Choice, DeviceFlags},
+    flags::{BudgetFlag, DeviceFlags, Selection},
+    pending_file::PendingFile,
     verify,
 };
 use crate::{
-    case::Status,
-    cases,
-    error::{Error, Result},
-    portable,
     record::{Record, VendorAbsent},
-    run::{self, GpuRun},
+    runner::{self, GpuRun},
+    suite,
 };
 
 /// Run the suite and the crossover on one GPU, and write an acceptance record
@@ -38,9 +36,9 @@ pub struct Accept {
 
 impl Accept {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let choice = self.devices.choose_one(None)?;
+        let selection = self.devices.choose_one(None)?;
         let file = PendingFile::create(&self.out)?;
-        let (run, record) = match self.test(&choice) {
+        let (run, record) = match self.test(&selection) {
             Ok(tested) => tested,
             Err(error) => {
                 writeln!(io::stderr(), "no record was written: {error}")?;
@@ -49,35 +47,42 @@ impl Accept {
         };
         let text = record.to_json();
         file.finish(&text)?;
-        for (case, outcome) in run.outcomes.iter().filter(|(_, outcome)| outcome.status == Status::Fail) {
+        for (case, outcome) in run.failures() {
             writeln!(io::stderr(), "{}: {}", case.name, outcome.detail)?;
         }
         verify::report(&self.out, &text, None)
     }
 
-    fn test(&self, choice: &Choice) -> Result<(GpuRun, Record)> {
-        let session = choice.session(cases::all().collect(), self.budget.timing(None))?;
-        let gpu = choice.first_gpu()?;
+    fn test(&self, selection: &Selection) -> Result<(GpuRun, Record)> {
+        let settings = self.devices.runtime.settings(suite::all().collect());
+        let runner = selection.runner(self.budget.with_crossover(settings, None))?;
+        let gpu = selection.first_gpu()?;
         // The portable back end picks its own adapter, which may not be the GPU that was named.
         let may_open_any_gpu = portable::BUILT_IN && self.devices.device.is_empty();
+        let observe = || VendorAbsent {
+            portable_answers: may_open_any_gpu.then(|| runner.answers(portable::BACKEND)),
+            ..VendorAbsent::observe(&runner)
+        };
         let (run, vendor_absent) = thread::scope(|scope| {
-            let observer = scope.spawn(|| {
-                session.while_cpu_is_not_timed(|| {
-                    let portable = may_open_any_gpu.then(|| session.answers(portable::BACKEND));
-                    VendorAbsent::observed(session.absent_when_hidden(&|| false), portable)
-                })
-            });
-            (run::execute(&session, gpu, &|_, _, _| ()), observer.join())
+            let observer = scope.spawn(|| runner.while_cpu_is_not_timed(observe));
+            let run = runner::execute(&runner, gpu, &|_, _, _| ());
+            (
+                run,
+                observer
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            )
         });
         let run = run?;
-        let toolchain = choice.install.as_ref().and_then(|install| install.toolchain(&Overrides::from_env()));
-        let combination =
-            gpu.sysfs.as_ref().zip(toolchain).map(|(gpu, toolchain)| Combination::new(&gpu.platform, &toolchain));
-        match vendor_absent.ok().and_then(|observed| Record::new(&run, combination, observed)) {
+        let toolchain = selection
+            .install
+            .as_ref()
+            .and_then(|install| install.toolchain(&overrides_in_env()));
+        let both = gpu.sysfs.as_ref().zip(toolchain);
+        let combination = both.map(|(gpu, toolchain)| Combination::new(&gpu.platform, &toolchain));
+        match Record::new(&run, combination, vendor_absent) {
             Some(record) => Ok((run, record)),
-            None => {
-                Err(Error::Wrong(run.outcomes.iter().take(1).map(|(_, outcome)| outcome.detail.as_str()).collect()))
-            }
+            None => Err(Error::Reported(run.first_failure().to_owned())),
         }
     }
 }

@@ -5,17 +5,18 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
+use comfy_table::{CellAlignment, Table, presets};
 use rocm_contract::results::Rates;
+use rocm_gpu::{Backend, Provider, portable};
 use serde::Serialize;
 
-use super::options::{BudgetFlag, DeviceFlags};
+use super::flags::{BudgetFlag, DeviceFlags};
 use crate::{
-    error::Error,
+    crossover::{Measurement, Timing},
     record::Cpu,
-    run::{self, GpuRun},
-    target::Backend,
-    timing::{self, Measurement, Provider, Timing},
+    runner::{self, Answer},
+    suite,
 };
 
 /// Find the matrix size from which the GPU beats the CPU, and measure the GPU's rates
@@ -28,6 +29,7 @@ pub struct Crossover {
     provider: Asked,
     #[command(flatten)]
     budget: BudgetFlag,
+    /// The output format
     #[arg(short, long, ignore_case = true, default_value = "table")]
     output: Format,
 }
@@ -47,9 +49,9 @@ enum Format {
     Json,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer {
+struct Printed {
     label: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
@@ -79,70 +81,78 @@ impl Crossover {
             Asked::Rocblas => (Some(Provider::Rocblas), Some(Backend::Hip)),
             Asked::Cublas => (Some(Provider::Cublas), Some(Backend::Cuda)),
             Asked::Tiled => (Some(Provider::Tiled), None),
-            Asked::Wgpu => (Some(Provider::Wgpu), Some(crate::portable::BACKEND)),
+            Asked::Wgpu => (Some(Provider::Wgpu), Some(portable::BACKEND)),
         };
-        let choice = self.devices.choose_one(implied)?;
+        let selection = self.devices.choose_one(implied)?;
         if let Some(provider) = provider {
-            let backend = choice.backend;
-            ensure!(provider.runs_on(backend), "{} does not run on the {} back end", provider.name(), backend.name());
+            let backend = selection.backend;
+            ensure!(
+                provider.runs_on(backend),
+                "{} does not run on the {} back end",
+                provider.name(),
+                backend.name()
+            );
         }
-        let session = choice.session(vec![&timing::CASE], self.budget.timing(provider));
-        let run = session.and_then(|session| run::execute(&session, choice.first_gpu()?, &|_, _, _| ()));
-        let by_name = provider.is_some() || self.devices.backend.is_some();
-        let (answer, succeeded) = match run {
-            Ok(run) => answer(run),
-            Err(Error::Absent(reason)) => (Answer::without_timings(timing::absent_answer(by_name), reason), !by_name),
-            Err(error) if error.is_inconclusive() => {
-                (Answer::without_timings("inconclusive", error.to_string()), false)
-            }
-            Err(error) => bail!(error),
-        };
+        let settings = self.devices.runtime.settings(vec![&suite::CROSSOVER]);
+        let run = selection
+            .runner(self.budget.with_crossover(settings, provider))
+            .and_then(|runner| runner::execute(&runner, selection.first_gpu()?, &|_, _, _| ()));
+        let answer = Answer::of(run, provider.is_some() || self.devices.backend.is_some());
+        let status = ExitCode::from(u8::from(!answer.is_success));
+        let printed = Printed::from(answer);
         let mut out = io::stdout().lock();
         match self.output {
-            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&answer)?)?,
-            Format::Table => answer.print(&mut out)?,
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&printed)?)?,
+            Format::Table => printed.print(&mut out)?,
         }
-        Ok(ExitCode::from(u8::from(!succeeded)))
+        Ok(status)
     }
 }
 
-fn answer(run: GpuRun) -> (Answer, bool) {
-    let (Some(identity), Some(timed)) = (run.identity, run.timed) else {
-        let details = run.outcomes.into_iter().map(|(_, outcome)| outcome.detail);
-        return (Answer::without_timings("failed", details.collect()), false);
-    };
-    let label = timing::label(&timed.measurements);
-    let timings = Timings {
-        provider: timed.provider,
-        target: identity.qualified_target(),
-        adapter: identity.adapter,
-        cpu: Cpu::here(),
-        measurements: timed.measurements,
-        rates: timed.rates,
-        power_watts: timed.readings.power_watts,
-        temperature_celsius: timed.readings.temperature_celsius,
-    };
-    (Answer { label, reason: None, timed: Some(timings) }, true)
+impl From<Answer> for Printed {
+    fn from(answer: Answer) -> Self {
+        let timings = answer.timed.map(|(identity, timed)| Timings {
+            provider: timed.provider,
+            target: identity.qualified_target(),
+            adapter: identity.adapter,
+            cpu: Cpu::here(),
+            measurements: timed.measurements,
+            rates: timed.rates,
+            power_watts: timed.readings.power_watts,
+            temperature_celsius: timed.readings.temperature_celsius,
+        });
+        Self {
+            label: answer.label,
+            reason: timings.as_ref().err().cloned(),
+            timed: timings.ok(),
+        }
+    }
 }
 
-impl Answer {
-    fn without_timings(label: &str, reason: String) -> Self {
-        Self { label: label.into(), reason: Some(reason), timed: None }
-    }
-
+impl Printed {
     fn print(&self, out: &mut impl Write) -> io::Result<()> {
         let Some(timed) = &self.timed else {
-            return writeln!(out, "crossover: {} ({})", self.label, self.reason.as_deref().unwrap_or_default());
+            return writeln!(
+                out,
+                "crossover: {} ({})",
+                self.label,
+                self.reason.as_deref().unwrap_or_default()
+            );
         };
-        let Timings { adapter, target, cpu, rates, .. } = timed;
+        let Timings {
+            adapter,
+            target,
+            cpu,
+            rates,
+            ..
+        } = timed;
         let provider = timed.provider.name();
-        writeln!(out, "{adapter} ({target}) with {provider}, against {} on {} cores\n", cpu.library, cpu.quota_cores)?;
-        writeln!(out, "{:>5} {:>22} {:>22} {:>22}", "N", "CPU µs", "GPU WITH COPIES µs", "GPU RESIDENT µs")?;
-        let cell = |time: Timing| format!("{:.1} ± {:.1}", time.median_ns as f64 / 1e3, time.spread_ns as f64 / 2e3);
-        for Measurement { n, cpu, gpu_with_copies, gpu_resident, .. } in &timed.measurements {
-            let cpu = cpu.map_or("-".into(), cell);
-            writeln!(out, "{n:>5} {cpu:>22} {:>22} {:>22}", cell(*gpu_with_copies), cell(*gpu_resident))?;
-        }
+        writeln!(
+            out,
+            "{adapter} ({target}) with {provider}, against {} on {} cores\n",
+            cpu.library, cpu.quota_cores
+        )?;
+        writeln!(out, "{}", table(&timed.measurements))?;
         let thousands = |value: Option<u64>| value.map(|value| value as f64 / 1e3);
         let figures = [
             ("peak GEMM", thousands(rates.gemm_mflops), "GFLOP/s"),
@@ -159,4 +169,26 @@ impl Answer {
         }
         writeln!(out, "crossover: {}", self.label)
     }
+}
+
+fn table(measurements: &[Measurement]) -> Table {
+    let cell = |time: Timing| {
+        let (median, half_spread) = (time.median_ns as f64 / 1e3, time.spread_ns as f64 / 2e3);
+        format!("{median:.1} ± {half_spread:.1}")
+    };
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(["N", "CPU µs", "GPU WITH COPIES µs", "GPU RESIDENT µs"]);
+    for measured in measurements {
+        table.add_row([
+            measured.n.to_string(),
+            measured.cpu.map_or("-".into(), cell),
+            cell(measured.gpu_with_copies),
+            cell(measured.gpu_resident),
+        ]);
+    }
+    for column in table.column_iter_mut() {
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    table
 }

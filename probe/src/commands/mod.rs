@@ -1,48 +1,78 @@
-//! The subcommands that test a GPU, or check the record of a test.
+//! The command line, with one module for each subcommand, and the exit status that each outcome gives.
 
 mod accept;
 mod conformance;
 mod crossover;
+mod flags;
+mod inspect;
 mod lines;
-mod options;
+mod pending_file;
 mod qualify;
+mod snapshot;
+mod soak;
 mod verify;
 
-pub use accept::Accept;
-pub use conformance::Conformance;
-pub use crossover::Crossover;
-pub use qualify::Qualify;
-pub use verify::Verify;
+use std::{io, process::ExitCode};
 
-use std::{
-    fs::Permissions,
-    io::Write,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use clap::{Parser, Subcommand};
 
-use anyhow::{Context, ensure};
-use tempfile::NamedTempFile;
+use crate::worker;
 
-/// A file that appears whole or not at all, and that any user can read.
-struct PendingFile {
-    draft: NamedTempFile,
-    path: PathBuf,
+/// Checks that a GPU and its compiler compute right answers.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 success, 1 a check failed, 2 wrong usage or unreadable input."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
 }
 
-impl PendingFile {
-    fn create(path: &Path) -> anyhow::Result<Self> {
-        ensure!(!path.exists() || path.is_file(), "cannot write {}: it is not a plain file", path.display());
-        let draft = NamedTempFile::new_in(path.parent().unwrap_or(path));
-        Ok(Self { draft: draft.with_context(|| format!("cannot write {}", path.display()))?, path: path.into() })
-    }
+#[derive(Debug, Subcommand)]
+enum Command {
+    Inspect(inspect::Inspect),
+    Snapshot(snapshot::Snapshot),
+    Conformance(conformance::Conformance),
+    Crossover(crossover::Crossover),
+    Accept(accept::Accept),
+    Soak(soak::Soak),
+    Verify(verify::Verify),
+    Qualify(qualify::Qualify),
+    /// Load GPU libraries for a parent rocm-probe
+    #[command(hide = true)]
+    Worker,
+}
 
-    fn finish(mut self, content: &str) -> anyhow::Result<()> {
-        let write = || {
-            self.draft.write_all(content.as_bytes())?;
-            self.draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
-            self.draft.persist(&self.path).map(drop).map_err(|failed| failed.error)
-        };
-        write().with_context(|| format!("cannot write {}", self.path.display()))
+impl Cli {
+    pub fn run(self) -> ExitCode {
+        self.command.run().unwrap_or_else(|error| {
+            if !reader_left(&error) {
+                eprintln!("error: {error:#}");
+            }
+            ExitCode::from(2)
+        })
     }
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Inspect(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
+            Self::Conformance(command) => command.run(),
+            Self::Crossover(command) => command.run(),
+            Self::Accept(command) => command.run(),
+            Self::Soak(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Qualify(command) => command.run(),
+            Self::Worker => Ok(worker::serve().map(|()| ExitCode::SUCCESS)?),
+        }
+    }
+}
+
+fn reader_left(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use crate::{case::Status, record};
+use crate::{
+    record,
+    suite::harness::{Status, size},
+};
 
 /// A record is some 30 KiB.
 const MOST_BYTES: u64 = 4 << 20;
@@ -27,40 +30,66 @@ pub struct Verify {
 fn commit(text: &str) -> Result<String, &'static str> {
     let text = text.trim().to_lowercase();
     let is_hash = text.len() >= 7 && text.chars().all(|c| c.is_ascii_hexdigit());
-    is_hash.then_some(text).ok_or("expected at least 7 hex digits of a commit's hash")
+    is_hash
+        .then_some(text)
+        .ok_or("expected at least 7 hex digits of a commit's hash")
 }
 
 impl Verify {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let text = read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
+        let text =
+            read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
         report(&self.file, &text, self.source.as_deref())
     }
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "it is over 4 MiB, which no record is");
+    File::open(path)?
+        .take(MOST_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MOST_BYTES,
+        "it is over 4 MiB, which no record is"
+    );
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 pub(super) fn report(path: &Path, text: &str, source: Option<&str>) -> anyhow::Result<ExitCode> {
-    let verdict = record::verify(text, source).with_context(|| format!("{} is not JSON", path.display()))?;
+    let verdict =
+        record::verify(text, source).with_context(|| format!("{} is not JSON", path.display()))?;
     let mut out = io::stdout().lock();
     match verdict {
         Ok(record) => {
-            let passed = record.cases.iter().filter(|case| case.status == Status::Pass).count();
-            let (target, fingerprint, crossover) = (record.target, record.fingerprint, record.crossover);
+            let passed = record
+                .cases
+                .iter()
+                .filter(|case| case.status == Status::Pass)
+                .count();
+            let (target, fingerprint, crossover) =
+                (record.target, record.fingerprint, record.crossover);
             writeln!(
                 out,
                 "accepted: {} {fingerprint}, {passed} cases passed, crossover {crossover}",
                 target.escape_debug()
             )?;
+            if let Some(coverage) = record.coverage {
+                writeln!(
+                    out,
+                    "covers: {} of {} compute units, {} of {} of VRAM",
+                    coverage.units_tested,
+                    coverage.units_total,
+                    size(coverage.vram_tested_bytes),
+                    size(coverage.vram_total_bytes)
+                )?;
+            }
             writeln!(out, "digest: {}", record.digest)?;
             Ok(ExitCode::SUCCESS)
         }
-        Err(objections) => {
-            objections.iter().try_for_each(|objection| writeln!(out, "rejected: {objection}"))?;
+        Err(violations) => {
+            violations
+                .iter()
+                .try_for_each(|violation| writeln!(out, "rejected: {violation}"))?;
             Ok(ExitCode::FAILURE)
         }
     }

@@ -39,11 +39,17 @@ impl<'de> Visitor<'de> for Reader {
 
     fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
         let is_whole = number.fract() == 0.0 && number.abs() < 1e15;
-        Ok(if is_whole { (number as i64).into() } else { number.into() })
+        Ok(if is_whole {
+            (number as i64).into()
+        } else {
+            number.into()
+        })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).map(|item| item.map(|Plain(value)| value)).collect()
+        std::iter::from_fn(|| items.next_element().transpose())
+            .map(|item| item.map(|Plain(value)| value))
+            .collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {

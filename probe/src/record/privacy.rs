@@ -5,14 +5,21 @@ pub fn private_content(text: &str) -> Option<&'static str> {
     let text = text.to_lowercase();
     let words = || text.split(|c: char| c.is_whitespace() || "()[],;=\"'".contains(c));
     let has_word = |names: &[&str]| words().any(|word| names.contains(&word.trim_end_matches(':')));
-    let is_host =
-        |word: &str| [".local", ".internal", ".lan", ".com", ".net", ".org"].iter().any(|end| word.ends_with(end));
+    let is_host = |word: &str| {
+        [".local", ".internal", ".lan", ".com", ".net", ".org"]
+            .iter()
+            .any(|end| word.ends_with(end))
+    };
     let is_uuid = |word: &str| {
-        let id = word.strip_prefix("gpu-").or_else(|| (word.matches('-').count() == 4).then_some(word));
+        let id = word
+            .strip_prefix("gpu-")
+            .or_else(|| (word.matches('-').count() == 4).then_some(word));
         id.is_some_and(|id| id.len() >= 16 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
     };
     if words().any(|word| word.len() > 1 && word.starts_with(['/', '~']))
-        || ["\\", "/home/", "/users/"].iter().any(|part| text.contains(part))
+        || ["\\", "/home/", "/users/"]
+            .iter()
+            .any(|part| text.contains(part))
     {
         Some("a path")
     } else if text.contains('@') || has_word(&["user", "username"]) {

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod captures;
+mod limits;
 mod report;
+mod reported_inputs;
 mod snapshot;
 mod tools;
 
@@ -19,7 +21,8 @@ struct Ran {
 
 impl Ran {
     fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
     }
 }
 
@@ -33,12 +36,18 @@ fn probe(subcommand: &str) -> Command {
 fn run(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 fn inspect(root: impl AsRef<Path>) -> Command {
     let mut command = probe("inspect");
-    command.args(["-o", "json", "--host-root"]).arg(root.as_ref());
+    command
+        .args(["-o", "json", "--host-root"])
+        .arg(root.as_ref());
     command
 }
 
@@ -57,7 +66,10 @@ fn install(root: &Path, prefix: &str, rocm: &str, hip: &str) {
 /// A generated node with ROCm 6.3.3.
 fn node(profile: &str) -> TempDir {
     let root = TempDir::new().unwrap();
-    rocm_hardware::Node::profile(profile).unwrap().write(root.path()).unwrap();
+    rocm_hardware::Node::profile(profile)
+        .unwrap()
+        .write(root.path())
+        .unwrap();
     install(root.path(), "opt/rocm-6.3.3", "6.3.3", "6.3.42134");
     std::os::unix::fs::symlink("/opt/rocm-6.3.3", root.path().join("opt/rocm")).unwrap();
     root
@@ -65,5 +77,23 @@ fn node(profile: &str) -> TempDir {
 
 /// One field of each element of a list.
 fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
-    list.as_array().unwrap().iter().map(|element| &element[field]).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|element| &element[field])
+        .collect()
+}
+
+fn unpack(archive: &Path, into: &Path) {
+    fs::create_dir_all(into).unwrap();
+    assert!(
+        Command::new("tar")
+            .arg("-xzf")
+            .arg(archive)
+            .arg("-C")
+            .arg(into)
+            .status()
+            .unwrap()
+            .success()
+    );
 }

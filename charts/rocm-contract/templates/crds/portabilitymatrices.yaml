@@ -22,13 +22,13 @@ spec:
       name: Nodes
       type: integer
     - jsonPath: .status.reviewedPassing
-      name: Reviewed-Passing
+      name: Approved-Passing
       type: integer
     - jsonPath: .status.claimAllowed
-      name: Claim-Allowed
+      name: Demonstrated
       type: boolean
     - jsonPath: .status.claimBlockers[0]
-      name: Blocked-By
+      name: Missing
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -37,22 +37,24 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Every device/compiler combination in the cluster, and whether portability may
-          be claimed.
+          The test results and the verdict of every device/compiler combination in the
+          cluster.
         properties:
           spec:
             description: "Empty: the matrix is all status."
             type: object
           status:
-            description: Every combination in the cluster, and whether portability may be claimed.
+            description: Every combination in the cluster, and whether they demonstrate portability.
             nullable: true
             properties:
               claimAllowed:
                 default: false
-                description: Whether at least two combinations are reviewed and passing.
+                description: |-
+                  Whether portability is demonstrated: at least two combinations are approved and passing. It is a report, and
+                  blocks nothing.
                 type: boolean
               claimBlockers:
-                description: What stands in the way of the claim.
+                description: What is missing for portability to be demonstrated.
                 items:
                   type: string
                 type: array
@@ -65,8 +67,14 @@ spec:
               omittedRows:
                 default: 0
                 description: >-
-                  How many rows were left out because there are too many. Those without nodes go
-                  first.
+                  How many rows were left out because the resource cannot hold them. Those
+                  without nodes go first. kubectl rocm matrix shows them all.
+                format: int64
+                minimum: 0.0
+                type: integer
+              requiredReviews:
+                default: 0
+                description: How many people an approval takes, from the chart's reviews.required.
                 format: int64
                 minimum: 0.0
                 type: integer
@@ -79,11 +87,15 @@ spec:
               rows:
                 default: []
                 description: >-
-                  One row for each combination, and one for each platform that a toolchain has
-                  not been tested on.
+                  One row for each combination, and one for each platform that a toolchain
+                  selects and has not been tested on.
                 items:
                   description: One platform with one toolchain.
                   properties:
+                    compilerBuild:
+                      description: The build of the compiler that the best GPU was tested with.
+                      nullable: true
+                      type: string
                     conformance:
                       description: The best GPU's count of passed cases, such as 71/71.
                       nullable: true
@@ -120,7 +132,9 @@ spec:
                             type: object
                           type: array
                         label:
-                          description: n<size>, or not-observed-through-n<last>.
+                          description: |-
+                            n<size> if the GPU beats the CPU from that matrix size on. not-observed-through-n<last> if the CPU won at the
+                            last size that was timed, which is not an error.
                           type: string
                         provider:
                           description: What computed the GPU's side, such as rocblas.
@@ -224,8 +238,15 @@ spec:
                       type: string
                     reviewed:
                       default: false
-                      description: Whether the combination has a live approval.
+                      description: Whether an approval of the combination is in force.
                       type: boolean
+                    suiteVersion:
+                      description: The version of the suite that the best GPU ran.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     toolchain:
                       description: The toolchain's versions.
                       nullable: true
@@ -277,7 +298,9 @@ spec:
                       type: integer
                     verdict:
                       default: Untested
-                      description: "The best verdict among the GPUs: a faulty GPU shows in failedGpus and leaves the combination as it is."
+                      description: >-
+                        The best verdict among the GPUs. A faulty GPU is counted in failedGpus, and
+                        does not change this verdict.
                       enum:
                       - Approved
                       - Withheld
@@ -288,6 +311,7 @@ spec:
                       - Failed
                       - Revoked
                       - Unhealthy
+                      - Cordoned
                       type: string
                   type: object
                 type: array
@@ -297,7 +321,7 @@ spec:
         title: PortabilityMatrix
         type: object
         x-kubernetes-validations:
-        - message: the one matrix is named cluster
+        - message: there is only one matrix, and its name is cluster
           rule: self.metadata.name == 'cluster'
     served: true
     storage: true

@@ -38,6 +38,7 @@ spec:
       type: string
     - jsonPath: .status.summary.crossover
       name: Crossover
+      priority: 1
       type: string
     - jsonPath: .status.summary.verdict
       name: Verdict
@@ -63,6 +64,15 @@ spec:
               What the node's agent found, and which GPUs it offers. Only that agent writes
               it.
             properties:
+              claimable:
+                description: >-
+                  The names by which resource claims may be given those GPUs. Absent unless the
+                  node serves DRA.
+                items:
+                  type: string
+                maxItems: 1024
+                nullable: true
+                type: array
               closed:
                 description: The GPUs that new pods are not given, and why.
                 items:
@@ -74,7 +84,7 @@ spec:
                         type: string
                       type: array
                     message:
-                      description: The same for people, with the command that would change it where there is one.
+                      description: A description in words.
                       type: string
                     reason:
                       description: Why they are closed.
@@ -88,6 +98,7 @@ spec:
                       - Failed
                       - Revoked
                       - Unhealthy
+                      - Cordoned
                       type: string
                   required:
                   - ids
@@ -95,6 +106,46 @@ spec:
                   - reason
                   type: object
                 maxItems: 1024
+                type: array
+              cordons:
+                description: The physical GPUs that people have taken out of service.
+                items:
+                  description: A physical GPU that a person has taken out of service.
+                  properties:
+                    address:
+                      default: ""
+                      description: The PCI address. A card that is put in the GPU's place is cordoned too.
+                      type: string
+                    at:
+                      default: "1970-01-01T00:00:00Z"
+                      description: When the agent applied the cordon.
+                      format: date-time
+                      type: string
+                    by:
+                      default: ""
+                      description: The authenticated user who cordoned it.
+                      type: string
+                    ids:
+                      description: The IDs of the devices that it closes.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      default: ""
+                      description: The reason that the person gave.
+                      type: string
+                    uncordonedBy:
+                      description: The user who has uncordoned it. The cordon ends when the GPU has passed a test.
+                      nullable: true
+                      type: string
+                    uniqueId:
+                      description: >-
+                        The unique ID of the card that was cordoned, in hexadecimal. The cordon follows
+                        it to any other address.
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 256
                 type: array
               deviceGroupId:
                 description: >-
@@ -332,6 +383,10 @@ spec:
                     conformance:
                       description: The conformance suite's results.
                       properties:
+                        compilerBuild:
+                          description: A digest that tells builds of the compiler apart, where its version does not.
+                          nullable: true
+                          type: string
                         digest:
                           description: >-
                             A digest of every case's status and, where the output is deterministic, its
@@ -348,6 +403,11 @@ spec:
                               detail:
                                 description: What went wrong.
                                 type: string
+                              othersPass:
+                                description: >-
+                                  Whether another GPU of the combination has passed the case. It then counts even
+                                  if it is newer than the review.
+                                type: boolean
                               since:
                                 description: The suite version that introduced the case.
                                 format: int64
@@ -389,6 +449,54 @@ spec:
                       - passed
                       - suiteVersion
                       type: object
+                    coverage:
+                      description: How much of each GPU was tested, at least. Absent from results of suite 1.
+                      nullable: true
+                      properties:
+                        linksTested:
+                          description: The links to other physical GPUs that data was checked over.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                        linksTotal:
+                          description: >-
+                            The other physical GPUs that were in the run. The link to the host is always
+                            tested.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                        unitsTested:
+                          description: The compute units on which every SIMD ran.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                        unitsTotal:
+                          description: The GPU's compute units.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0.0
+                          type: integer
+                        vramTestedBytes:
+                          description: The VRAM that was written and checked.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        vramTotalBytes:
+                          description: The GPU's VRAM, free or not.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - linksTested
+                      - linksTotal
+                      - unitsTested
+                      - unitsTotal
+                      - vramTestedBytes
+                      - vramTotalBytes
+                      type: object
                     crossover:
                       description: The first GPU's crossover.
                       nullable: true
@@ -421,7 +529,9 @@ spec:
                             type: object
                           type: array
                         label:
-                          description: n<size>, or not-observed-through-n<last>.
+                          description: |-
+                            n<size> if the GPU beats the CPU from that matrix size on. not-observed-through-n<last> if the CPU won at the
+                            last size that was timed, which is not an error.
                           type: string
                         provider:
                           description: What computed the GPU's side, such as rocblas.
@@ -430,6 +540,11 @@ spec:
                       - label
                       - provider
                       type: object
+                    disqualifies:
+                      description: >-
+                        Whether the GPUs failed while the combination was approved. If so, they stay
+                        closed after the approval ends.
+                      type: boolean
                     fingerprint:
                       description: The combination's name.
                       type: string
@@ -482,6 +597,66 @@ spec:
                   type: object
                 maxItems: 1024
                 type: array
+              faults:
+                description: The faults of physical GPUs, including GPUs that have left the node.
+                items:
+                  description: Something that is held against a physical GPU until it passes a test.
+                  properties:
+                    address:
+                      description: The GPU's PCI address.
+                      type: string
+                    cause:
+                      description: What happened.
+                      type: string
+                    failedToolchain:
+                      description: >-
+                        The toolchain under which the GPU failed a combination that it had passed.
+                        Absent for a fault of the hardware's health.
+                      nullable: true
+                      type: string
+                    ids:
+                      description: The IDs of the devices that it closes.
+                      items:
+                        type: string
+                      type: array
+                    uniqueId:
+                      description: >-
+                        The GPU's unique ID in hexadecimal, where it has one. The fault then follows it
+                        to any address.
+                      nullable: true
+                      type: string
+                  required:
+                  - address
+                  - cause
+                  type: object
+                maxItems: 256
+                type: array
+              inDoubt:
+                description: For each failed GPU, the pods whose results are in doubt.
+                items:
+                  description: The pods whose results a failed GPU puts in doubt.
+                  properties:
+                    address:
+                      description: The GPU's PCI address.
+                      type: string
+                    failedAt:
+                      description: When its fault was found.
+                      format: date-time
+                      type: string
+                    pods:
+                      description: >-
+                        The latest of those that have held it since its last pass, as NAMESPACE/NAME.
+                        The RocmHistory has them all.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - address
+                  - failedAt
+                  - pods
+                  type: object
+                maxItems: 256
+                type: array
               inconclusive:
                 description: Tests that could not be made. They close nothing.
                 items:
@@ -493,7 +668,7 @@ spec:
                         type: string
                       type: array
                     reason:
-                      description: Why nothing was learnt.
+                      description: Why the test gave no result.
                       type: string
                     toolchain:
                       description: The toolchain's name.
@@ -519,6 +694,13 @@ spec:
                         description: When it was made. The age of evidence counts from here.
                         format: date-time
                         type: string
+                      fewXgmiPeers:
+                        description: The node's XGMI peers, if it was known to have fewer than like nodes.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       slowGpus:
                         description: GPUs that were known to be slower than their peers.
                         items:
@@ -531,6 +713,43 @@ spec:
                         description: Cards that were known to be unusable.
                         items:
                           type: string
+                        type: array
+                      warnings:
+                        description: The warnings that were known, and have lasted since.
+                        items:
+                          description: >-
+                            A sign of trouble on a physical GPU. It closes nothing, and is drift until it
+                            ends or is acknowledged.
+                          properties:
+                            address:
+                              description: The GPU's PCI address.
+                              type: string
+                            message:
+                              description: What was read. It changes only when the trouble does.
+                              type: string
+                            reason:
+                              description: The kind of trouble.
+                              enum:
+                              - IdentityChanged
+                              - DeviceLost
+                              - ResultsChanged
+                              - FirmwareChanged
+                              - PerformanceMoved
+                              - EvidenceStale
+                              - DeferredErrors
+                              - BadPages
+                              - CorrectedErrors
+                              - PcieDegraded
+                              - PcieErrors
+                              - XgmiDegraded
+                              - GpuReset
+                              - Throttled
+                              type: string
+                          required:
+                          - address
+                          - message
+                          - reason
+                          type: object
                         type: array
                     required:
                     - at
@@ -680,6 +899,133 @@ spec:
                       type: object
                     description: The toolchains, by name.
                     type: object
+                  xgmiPeers:
+                    description: The most XGMI peers that a GPU of the node has had.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
+              links:
+                description: The links between the node's physical GPUs, where it has several.
+                nullable: true
+                properties:
+                  failed:
+                    description: Those that failed.
+                    items:
+                      description: Links of one GPU that failed in the same way.
+                      properties:
+                        address:
+                          description: The GPU's PCI address.
+                          type: string
+                        counts:
+                          description: Whether the failure counts, so that no container is given both ends.
+                          type: boolean
+                        failures:
+                          description: The cases that failed. Only the node's first carries a detail.
+                          items:
+                            description: A case that failed.
+                            properties:
+                              case:
+                                description: The case's name, by which a review can waive it.
+                                type: string
+                              detail:
+                                description: What went wrong.
+                                type: string
+                              othersPass:
+                                description: >-
+                                  Whether another GPU of the combination has passed the case. It then counts even
+                                  if it is newer than the review.
+                                type: boolean
+                              since:
+                                description: The suite version that introduced the case.
+                                format: int64
+                                maximum: 4294967295
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - case
+                            - since
+                            type: object
+                          type: array
+                        fingerprint:
+                          description: The combination's name.
+                          type: string
+                        peers:
+                          description: The PCI addresses at the links' other ends.
+                          items:
+                            type: string
+                          type: array
+                        toolchainName:
+                          description: The name of the toolchain that was probed.
+                          type: string
+                      required:
+                      - address
+                      - failures
+                      - fingerprint
+                      - peers
+                      - toolchainName
+                      type: object
+                    maxItems: 256
+                    type: array
+                  fastest:
+                    description: The fastest of those that passed.
+                    nullable: true
+                    properties:
+                      between:
+                        description: The PCI addresses of its two GPUs.
+                        items:
+                          type: string
+                        type: array
+                      mbps:
+                        description: The rate of copies in its slower direction, in MB/s.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - between
+                    - mbps
+                    type: object
+                  isolated:
+                    description: The IDs of the GPUs that are closed because all their links are bad.
+                    items:
+                      type: string
+                    maxItems: 1024
+                    type: array
+                  slowest:
+                    description: The slowest of those that passed. Bandwidth closes nothing.
+                    nullable: true
+                    properties:
+                      between:
+                        description: The PCI addresses of its two GPUs.
+                        items:
+                          type: string
+                        type: array
+                      mbps:
+                        description: The rate of copies in its slower direction, in MB/s.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - between
+                    - mbps
+                    type: object
+                  tested:
+                    description: How many have a result.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    description: How many there are.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                required:
+                - tested
+                - total
                 type: object
               mode:
                 default: enforce
@@ -705,6 +1051,13 @@ spec:
                   revision:
                     description: The revision of that toolchain which the agent expects.
                     type: string
+                  soakSeconds:
+                    description: The most time that soaks add to the pod's deadline.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   toolchain:
                     description: The name of the RocmToolchain to probe.
                     type: string
@@ -737,6 +1090,15 @@ spec:
                   - reason
                   type: object
                 maxItems: 256
+                type: array
+              renderGroupIds:
+                description: Other groups that own render nodes. A pod that is not root needs them too.
+                items:
+                  format: int64
+                  maximum: 4294967295
+                  minimum: 0.0
+                  type: integer
+                maxItems: 64
                 type: array
               toolchains:
                 description: The toolchains found on the node or probed on it, as last seen.
@@ -785,6 +1147,46 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
+              warnings:
+                description: >-
+                  Signs of trouble in the GPUs' counters and links. They are drift, and close
+                  nothing.
+                items:
+                  description: >-
+                    A sign of trouble on a physical GPU. It closes nothing, and is drift until it
+                    ends or is acknowledged.
+                  properties:
+                    address:
+                      description: The GPU's PCI address.
+                      type: string
+                    message:
+                      description: What was read. It changes only when the trouble does.
+                      type: string
+                    reason:
+                      description: The kind of trouble.
+                      enum:
+                      - IdentityChanged
+                      - DeviceLost
+                      - ResultsChanged
+                      - FirmwareChanged
+                      - PerformanceMoved
+                      - EvidenceStale
+                      - DeferredErrors
+                      - BadPages
+                      - CorrectedErrors
+                      - PcieDegraded
+                      - PcieErrors
+                      - XgmiDegraded
+                      - GpuReset
+                      - Throttled
+                      type: string
+                  required:
+                  - address
+                  - message
+                  - reason
+                  type: object
+                maxItems: 256
+                type: array
               wouldClose:
                 description: In audit mode, the offered GPUs that enforce mode would close.
                 items:
@@ -796,7 +1198,7 @@ spec:
                         type: string
                       type: array
                     message:
-                      description: The same for people, with the command that would change it where there is one.
+                      description: A description in words.
                       type: string
                     reason:
                       description: Why they are closed.
@@ -810,6 +1212,7 @@ spec:
                       - Failed
                       - Revoked
                       - Unhealthy
+                      - Cordoned
                       type: string
                   required:
                   - ids
@@ -818,13 +1221,22 @@ spec:
                   type: object
                 maxItems: 1024
                 type: array
+              xgmiPeers:
+                description: >-
+                  The most other physical GPUs that any one reaches over XGMI. Absent on a node
+                  with one GPU.
+                format: int64
+                maximum: 4294967295
+                minimum: 0.0
+                nullable: true
+                type: integer
             type: object
           status:
-            description: What the operator makes of the node.
+            description: What the operator derives from the spec.
             nullable: true
             properties:
               accepted:
-                description: What was last accepted.
+                description: The node's baseline, against which drift is measured.
                 properties:
                   acknowledged:
                     description: The last acknowledgement.
@@ -834,6 +1246,13 @@ spec:
                         description: When it was made. The age of evidence counts from here.
                         format: date-time
                         type: string
+                      fewXgmiPeers:
+                        description: The node's XGMI peers, if it was known to have fewer than like nodes.
+                        format: int64
+                        maximum: 4294967295
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       slowGpus:
                         description: GPUs that were known to be slower than their peers.
                         items:
@@ -846,6 +1265,43 @@ spec:
                         description: Cards that were known to be unusable.
                         items:
                           type: string
+                        type: array
+                      warnings:
+                        description: The warnings that were known, and have lasted since.
+                        items:
+                          description: >-
+                            A sign of trouble on a physical GPU. It closes nothing, and is drift until it
+                            ends or is acknowledged.
+                          properties:
+                            address:
+                              description: The GPU's PCI address.
+                              type: string
+                            message:
+                              description: What was read. It changes only when the trouble does.
+                              type: string
+                            reason:
+                              description: The kind of trouble.
+                              enum:
+                              - IdentityChanged
+                              - DeviceLost
+                              - ResultsChanged
+                              - FirmwareChanged
+                              - PerformanceMoved
+                              - EvidenceStale
+                              - DeferredErrors
+                              - BadPages
+                              - CorrectedErrors
+                              - PcieDegraded
+                              - PcieErrors
+                              - XgmiDegraded
+                              - GpuReset
+                              - Throttled
+                              type: string
+                          required:
+                          - address
+                          - message
+                          - reason
+                          type: object
                         type: array
                     required:
                     - at
@@ -995,9 +1451,18 @@ spec:
                       type: object
                     description: The toolchains, by name.
                     type: object
+                  xgmiPeers:
+                    description: The most XGMI peers that a GPU of the node has had.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                 type: object
               conditions:
-                description: Ready, Healthy, Conformant, Reviewed and Drifted.
+                description: >-
+                  Ready, Healthy, Conformant, Reviewed and Drifted, and Problems while the agent
+                  reports any.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1047,8 +1512,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cordoned:
+                description: Whether the Node is cordoned. No probe pod runs on it meanwhile.
+                type: boolean
+              doubtsTold:
+                description: >-
+                  The entries of spec.inDoubt whose pods have been sent an Event, each as
+                  ADDRESS@TIME.
+                items:
+                  type: string
+                type: array
               drift:
-                description: How the node differs from what was accepted.
+                description: How the node differs from its baseline.
                 items:
                   description: A change from what was last accepted.
                   properties:
@@ -1056,7 +1531,7 @@ spec:
                       description: What is there now.
                       type: string
                     before:
-                      description: What was accepted.
+                      description: The value in the baseline.
                       type: string
                     reason:
                       description: The kind of change.
@@ -1067,6 +1542,14 @@ spec:
                       - FirmwareChanged
                       - PerformanceMoved
                       - EvidenceStale
+                      - DeferredErrors
+                      - BadPages
+                      - CorrectedErrors
+                      - PcieDegraded
+                      - PcieErrors
+                      - XgmiDegraded
+                      - GpuReset
+                      - Throttled
                       type: string
                     subject:
                       description: The GPUs or the toolchain that changed.
@@ -1079,20 +1562,54 @@ spec:
                   type: object
                 type: array
               heldLabelMisleads:
-                description: >-
-                  Whether the held platform label would draw pods whose toolchain is not approved
-                  here. The GPUs are closed while it would.
+                description: |-
+                  Whether the node's outdated platform label would attract pods whose toolchain is not approved here. If so, the
+                  GPUs are closed.
                 type: boolean
               heldLabels:
                 description: Node labels that keep an old value because a running pod requires it.
                 items:
                   type: string
                 type: array
+              newCases:
+                description: >-
+                  The whole fleet's results for the cases that are newer than the approvals of
+                  this node's combinations.
+                items:
+                  description: >-
+                    How the GPUs of one combination have fared in a suite that is newer than its
+                    approval.
+                  properties:
+                    failedByAll:
+                      description: The cases that every one of them failed.
+                      items:
+                        type: string
+                      type: array
+                    fingerprint:
+                      description: The combination's name.
+                      type: string
+                    suiteVersion:
+                      description: The version of the suite that they ran.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - fingerprint
+                  - suiteVersion
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              platformLabel:
+                description: |-
+                  The Node's platform label as the operator left it. The agent uses it to tell which pods can be scheduled here,
+                  even while no operator runs.
+                nullable: true
+                type: string
               probe:
                 description: How the last probe pod ended.
                 nullable: true
@@ -1168,9 +1685,9 @@ spec:
                       description: Changes when the image or its environment does, which calls for a new probe.
                       type: string
                     standby:
-                      description: >-
-                        Whether another node is probing it instead. This node keeps the evidence that
-                        it has.
+                      description: |-
+                        Whether this node skips the toolchain for now, because another node probes it or this one is cordoned. The node
+                        keeps its evidence.
                       type: boolean
                   required:
                   - name

@@ -18,8 +18,8 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.decision
-      name: Decision
+    - jsonPath: .status.state
+      name: State
       type: string
     - jsonPath: .spec.combination.platform.gfx
       name: Gfx
@@ -30,11 +30,28 @@ spec:
     - jsonPath: .spec.combination.toolchain.hipVersion
       name: HIP
       type: string
-    - jsonPath: .spec.reviewer
-      name: Reviewer
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.gpus
+      name: GPUs
+      type: integer
+    - jsonPath: .spec.authorship.createdBy
+      name: Created-By
+      type: string
+    - jsonPath: .spec.authorship.changedBy
+      name: Changed-By
       type: string
     - jsonPath: .spec.expiresAt
       name: Expires
+      type: string
+    - jsonPath: .spec.authorship.changedAt
+      name: Changed
+      priority: 1
+      type: date
+    - jsonPath: .spec.reviewer
+      name: Reviewer
+      priority: 1
       type: string
     - jsonPath: .spec.reason
       name: Reason
@@ -51,6 +68,25 @@ spec:
           spec:
             description: "The combination and the decision on it. Neither can be edited: make another review."
             properties:
+              authorship:
+                description: "Who wrote the review and who last changed it. Leave it out: the cluster fills it in."
+                properties:
+                  changedAt:
+                    description: When it was last changed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  changedBy:
+                    description: The user who last changed it.
+                    nullable: true
+                    type: string
+                  createdBy:
+                    description: >-
+                      The user who created the review, at its creationTimestamp. Absent if it was
+                      created before that was recorded.
+                    nullable: true
+                    type: string
+                type: object
               combination:
                 description: What was reviewed.
                 properties:
@@ -136,6 +172,13 @@ spec:
                 - platform
                 - toolchain
                 type: object
+              compilerBuild:
+                description: >-
+                  The build of the compiler that was reviewed. Another build is another
+                  combination. Absent means any.
+                maxLength: 128
+                nullable: true
+                type: string
               decision:
                 description: Approved or Revoked. A revocation outweighs every approval until it is deleted.
                 enum:
@@ -156,7 +199,7 @@ spec:
                 pattern: ^rocmhip-[0-9a-f]{16}$
                 type: string
               reason:
-                description: Why.
+                description: The reason that the person gave.
                 maxLength: 4096
                 minLength: 1
                 type: string
@@ -166,12 +209,14 @@ spec:
                 nullable: true
                 type: string
               reviewer:
-                description: Who decided.
+                description: Who decided, in the writer's own words. The writer is in authorship.
                 maxLength: 253
                 minLength: 1
                 type: string
               suiteVersion:
-                description: The suite version that was reviewed. Cases added after it close no GPU.
+                description: >-
+                  The suite version that was reviewed. A case added after it closes only a GPU
+                  that fails where others pass.
                 format: int64
                 maximum: 4294967295
                 minimum: 1.0
@@ -207,9 +252,57 @@ spec:
               rule: self.decision == oldSelf.decision
             - message: a revocation cannot expire; it holds until it is deleted
               rule: self.decision == 'Approved' || !has(self.expiresAt)
+          status:
+            description: >-
+              What the review does at present. The operator writes it for people, and no GPU
+              is opened or closed by it.
+            nullable: true
+            properties:
+              exampleNodes:
+                description: A few of the nodes.
+                items:
+                  type: string
+                type: array
+              gpus:
+                default: 0
+                description: GPUs that have the combination.
+                format: int64
+                minimum: 0.0
+                type: integer
+              message:
+                default: ""
+                description: The state and its cause, in words.
+                type: string
+              nodes:
+                default: 0
+                description: Nodes that have the combination.
+                format: int64
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              state:
+                default: Invalid
+                description: >-
+                  Approved or Revoked if it is in force. Otherwise Waiting for another person,
+                  Expired, Overruled by a revocation, or Invalid.
+                enum:
+                - Approved
+                - Revoked
+                - Waiting
+                - Expired
+                - Overruled
+                - Invalid
+                type: string
+            type: object
         required:
         - spec
         title: RocmReview
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -44,11 +44,50 @@ spec:
           spec:
             description: The image to probe, and the images that are built on it.
             properties:
+              checks:
+                description: >-
+                  Commands of your own that each GPU must pass in this image, as the cases
+                  check.NAME.
+                items:
+                  description: A command that must succeed on each GPU.
+                  properties:
+                    command:
+                      description: >-
+                        A program in the image and its arguments. It sees one GPU, and passes by
+                        exiting with 0. No shell is involved.
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    name:
+                      description: The case is named check.NAME.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    timeout:
+                      description: How long it may run on one GPU, such as 90s or 10m. The default is 5m.
+                      maxLength: 16
+                      minLength: 2
+                      nullable: true
+                      pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                      type: string
+                  required:
+                  - command
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               coverage:
                 default: EveryNode
-                description: >-
-                  EveryNode, or OnePerPlatform for a toolchain that needs to be reviewed but not
-                  to open GPUs.
+                description: |-
+                  EveryNode, or OnePerPlatform to probe one node of each platform. That is enough to review the toolchain, but the
+                  other nodes' GPUs must pass another approved toolchain to open.
                 enum:
                 - EveryNode
                 - OnePerPlatform
@@ -194,7 +233,7 @@ spec:
                 minimum: 0.0
                 type: integer
               problem:
-                description: Why a probe on one of the other nodes learnt nothing.
+                description: Why a probe gave no result, on a node that has no evidence yet.
                 nullable: true
                 type: string
               revision:
@@ -207,7 +246,7 @@ spec:
         title: RocmToolchain
         type: object
         x-kubernetes-validations:
-        - message: the name host is the node's own install
+        - message: the name host is reserved for the ROCm that is installed on a node
           rule: self.metadata.name != 'host'
     served: true
     storage: true

@@ -2,15 +2,14 @@
 
 use std::ptr;
 
-use super::number::{U32, U64, map};
+use super::number::{U32, U64, map, ones};
 use super::operand::Source;
 use super::syntax::{Instruction, Operand, Place};
 use super::wave::{Lanes, MAX_LANES, Wave, Workgroup};
 use super::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::Error;
 
-/// The buffer descriptor that kernels are given for scratch. Its last word tells it from any other, and no other is
-/// supported.
+/// The buffer descriptor that kernels are given for scratch. Its last word tells it from any other.
 pub const SCRATCH_BUFFER: [u32; 4] = [0, 0, u32::MAX, 0x5c2a_7c40];
 
 /// The sum of a vector part, a scalar part and a constant. Every address is made flat, so LDS and scratch are
@@ -25,9 +24,21 @@ pub struct Address {
     buffer: Option<usize>,
 }
 
+/// A range of global memory that a descriptor names. The hardware ignores what lies past its end.
+struct Buffer {
+    start: u64,
+    end: u64,
+    /// Addressed by the byte, with no stride or swizzle.
+    is_raw: bool,
+}
+
 impl Address {
     /// `operands` are the instruction's, less its data and its destination.
-    pub fn decode(space: &str, operands: &[Operand], instruction: &mut Instruction) -> Option<Self> {
+    pub fn decode(
+        space: &str,
+        operands: &[Operand],
+        instruction: &mut Instruction,
+    ) -> Option<Self> {
         let null = Operand::new(Place::Null);
         let mut buffer = None;
         let (aperture, vector, scalar) = match (space, operands) {
@@ -42,24 +53,52 @@ impl Address {
             }
             _ => return None,
         };
-        let source = |operand: Operand| Source::new(operand, if operand.words == 2 { U64 } else { U32 });
+        let source =
+            |operand: Operand| Source::new(operand, if operand.words == 2 { U64 } else { U32 });
         let offset = instruction.take_number("offset")?;
-        Some(Self { aperture, vector: source(vector), scalar: source(scalar), offset, buffer })
+        Some(Self {
+            aperture,
+            vector: source(vector),
+            scalar: source(scalar),
+            offset,
+            buffer,
+        })
+    }
+
+    /// The buffer that the instruction names, unless that is scratch.
+    fn global_buffer(&self, wave: &Wave) -> Option<Buffer> {
+        let first = self
+            .buffer
+            .filter(|first| wave.scalars[first + 3] != SCRATCH_BUFFER[3])?;
+        let base = wave.scalar(first, true);
+        let start = base & ones(48);
+        Some(Buffer {
+            start,
+            end: start + wave.scalar(first + 2, false),
+            is_raw: base >> 48 == 0,
+        })
     }
 
     pub fn resolve(&self, wave: &Wave, addresses: &mut Lanes) -> Result<(), Error> {
-        let mut base = self.scalar.uniform(wave);
-        if let Some(descriptor) = self.buffer {
-            if wave.scalars[descriptor + 3] != SCRATCH_BUFFER[3] {
-                return Err(Error::Instruction("buffer access outside scratch".into()));
+        let (mut base, mut aperture) = (self.scalar.uniform(wave), self.aperture);
+        match self.global_buffer(wave) {
+            Some(buffer) if buffer.is_raw => (base, aperture) = (base + buffer.start, None),
+            Some(_) => {
+                return Err(Error::Instruction(
+                    "access to a buffer with a stride".into(),
+                ));
             }
             // The stack pointer counts the bytes of all lanes.
-            base /= wave.lanes as u64;
+            None if self.buffer.is_some() => base /= wave.lanes as u64,
+            None => {}
         }
         let base = base.wrapping_add_signed(self.offset);
-        let (aperture, kept) = self.aperture.map_or((0, u64::MAX), |aperture| (aperture, u32::MAX.into()));
+        let (aperture, kept) =
+            aperture.map_or((0, u64::MAX), |aperture| (aperture, u32::MAX.into()));
         self.vector.read(wave, addresses);
-        map(&mut addresses[..wave.lanes], |address| address.wrapping_add(base) & kept | aperture);
+        map(&mut addresses[..wave.lanes], |address| {
+            address.wrapping_add(base) & kept | aperture
+        });
         Ok(())
     }
 
@@ -73,18 +112,28 @@ impl Address {
         bytes: usize,
     ) -> Result<[*mut u8; MAX_LANES], Error> {
         let mut places = [ptr::null_mut(); MAX_LANES];
+        group.nowhere.fill(0);
         if self.aperture == Some(LDS_APERTURE) {
             let (lds, size) = (group.lds.as_mut_ptr(), group.lds.len());
             for lane in wave.active_lanes() {
                 let offset = (group.inputs[0][lane] as u32).wrapping_add(distance) as usize;
-                if offset + bytes > size {
-                    return Err(Error::Access("LDS", offset as u64));
-                }
-                places[lane] = lds.wrapping_add(offset);
+                places[lane] = if offset + bytes > size {
+                    (&raw mut group.nowhere).cast()
+                } else {
+                    lds.wrapping_add(offset)
+                };
             }
         } else {
+            let end = self
+                .global_buffer(wave)
+                .map_or(u64::MAX, |buffer| buffer.end);
             for lane in wave.active_lanes() {
-                places[lane] = locate(wave, group, lane, group.inputs[0][lane] + u64::from(distance), bytes)?;
+                let address = group.inputs[0][lane] + u64::from(distance);
+                places[lane] = if address.saturating_add(bytes as u64) > end {
+                    (&raw mut group.nowhere).cast()
+                } else {
+                    locate(wave, group, lane, address, bytes)?
+                };
             }
         }
         Ok(places)
@@ -97,7 +146,13 @@ pub fn is_global(address: u64) -> bool {
 
 /// Where `bytes` bytes at a lane's flat address are in this process.
 #[inline]
-fn locate(wave: &mut Wave, group: &mut Workgroup, lane: usize, address: u64, bytes: usize) -> Result<*mut u8, Error> {
+fn locate(
+    wave: &mut Wave,
+    group: &mut Workgroup,
+    lane: usize,
+    address: u64,
+    bytes: usize,
+) -> Result<*mut u8, Error> {
     let offset = address as u32 as usize;
     let (name, memory) = match address & !u64::from(u32::MAX) {
         LDS_APERTURE => ("LDS", &mut group.lds[..]),
@@ -105,7 +160,7 @@ fn locate(wave: &mut Wave, group: &mut Workgroup, lane: usize, address: u64, byt
             let share = wave.scratch.len() / wave.lanes;
             ("scratch", &mut wave.scratch[lane * share..][..share])
         }
-        _ => return group.memory.translate(address, bytes as u64),
+        _ => return group.memory.translate_data(address, bytes as u64),
     };
     match memory.get_mut(offset..offset + bytes) {
         Some(memory) => Ok(memory.as_mut_ptr()),

@@ -16,7 +16,9 @@ type Rule = fn(u64, u64, u64) -> u64;
 
 fn rule(stem: &str, kind: Kind) -> Option<Rule> {
     Some(match (stem, kind) {
-        ("add", Kind::Float(_)) => |old, new, _| (f64::from_bits(old) + f64::from_bits(new)).to_bits(),
+        ("add", Kind::Float(_)) => {
+            |old, new, _| (f64::from_bits(old) + f64::from_bits(new)).to_bits()
+        }
         ("min" | "min_num", Kind::Float(_)) => {
             |old, new, _| float::min(f64::from_bits(old), f64::from_bits(new)).to_bits()
         }
@@ -34,9 +36,17 @@ fn rule(stem: &str, kind: Kind) -> Option<Rule> {
         ("or", _) => |old, new, _| old | new,
         ("xor", _) => |old, new, _| old ^ new,
         ("inc", _) => |old, limit, _| if old >= limit { 0 } else { old + 1 },
-        ("dec", _) => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },
+        ("dec", _) => |old, limit, _| {
+            if old == 0 || old > limit {
+                limit
+            } else {
+                old - 1
+            }
+        },
         ("swap" | "wrxchg" | "storexchg", _) => |_, new, _| new,
-        ("cmpswap" | "cmpst" | "cmpstore", _) => |old, new, expected| if old == expected { new } else { old },
+        ("cmpswap" | "cmpst" | "cmpstore", _) => {
+            |old, new, expected| if old == expected { new } else { old }
+        }
         _ => return None,
     })
 }
@@ -46,26 +56,58 @@ fn stem_and_kind(name: &str) -> (&str, Kind) {
     if let Some((stem, _, kind)) = split_types(name) {
         return (stem.trim_end_matches("_rtn"), kind);
     }
-    let (stem, bits) = name.strip_suffix("_x2").map_or((name, 32), |stem| (stem, 64));
-    (stem, if matches!(stem, "smin" | "smax") { Kind::Signed(bits) } else { Kind::Unsigned(bits) })
+    let (stem, bits) = name
+        .strip_suffix("_x2")
+        .map_or((name, 32), |stem| (stem, 64));
+    (
+        stem,
+        if matches!(stem, "smin" | "smax") {
+            Kind::Signed(bits)
+        } else {
+            Kind::Unsigned(bits)
+        },
+    )
 }
 
 pub fn decode(instruction: &mut Instruction) -> Option<Step> {
+    let asks_for_old_value = instruction
+        .take("glc")
+        .or(instruction.take("sc0"))
+        .is_some()
+        || instruction
+            .take("th")
+            .is_some_and(|hint| hint.contains("RETURN"));
+    instruction.ignore_cache_policy();
     let (space, name) = instruction.name.split_once('_')?;
-    let (stem, kind) = stem_and_kind(if space == "ds" { name } else { name.strip_prefix("atomic_")? });
+    let (stem, kind) = stem_and_kind(if space == "ds" {
+        name
+    } else {
+        name.strip_prefix("atomic_")?
+    });
     let rule = rule(stem, kind)?;
     let mut operands = instruction.operands.clone();
+    if space == "buffer" {
+        // Its data comes first, and takes the old value if that is asked for.
+        operands.swap(0, 1);
+        if asks_for_old_value {
+            operands.insert(0, operands[1]);
+        }
+    }
     let returns = match space {
         "ds" => name.contains("_rtn_"),
         "flat" => operands.len() == 3,
         "global" => operands.len() == 4,
+        "buffer" => asks_for_old_value,
         _ => return None,
     };
     let raw = if kind.bits() == 64 { U64 } else { U32 };
     let destination = returns.then(|| Destination::new(operands.remove(0).place, raw));
     let data = operands.remove(1);
     let (data, expected) = match stem {
-        "cmpswap" => (data, Operand::new(Place::Vector(data.vector()? + data.words / 2))),
+        "cmpswap" => (
+            data,
+            Operand::new(Place::Vector(data.vector()? + data.words / 2)),
+        ),
         "cmpstore" => (data, operands.pop()?),
         "cmpst" => (operands.pop()?, data),
         _ => (data, data),
@@ -80,14 +122,22 @@ pub fn decode(instruction: &mut Instruction) -> Option<Step> {
         let places = address.locate_lanes(wave, group, 0, bytes)?;
         for lane in wave.active_lanes() {
             let [address, data, expected] = [0, 1, 2].map(|input| group.inputs[input][lane]);
-            let error = if group.corrupt && is_global(address) { u64::from(CORRUPTION) * 0x1_0000_0001 } else { 0 };
+            let error = if group.corrupt && is_global(address) {
+                u64::from(CORRUPTION) * 0x1_0000_0001
+            } else {
+                0
+            };
             let update = |old: u64| {
                 let mut value = [old];
                 kind.widen(&mut value);
                 value[0] = rule(value[0], data, expected);
                 kind.narrow(&mut value);
                 // A failed compare-and-swap writes nothing, or a loop around it would never end.
-                if value[0] == old { old } else { value[0].wrapping_add(error) }
+                if value[0] == old {
+                    old
+                } else {
+                    value[0].wrapping_add(error)
+                }
             };
             let memory = places[lane];
             if !memory.addr().is_multiple_of(bytes) {

@@ -7,7 +7,11 @@ pub fn decode(instruction: &Instruction) -> Option<Step> {
     let register = |index: usize| instruction.operands.get(index)?.scalar();
     let branch = |taken: fn(&Wave) -> bool| {
         let distance = 4 * i64::from(instruction.operands.first()?.immediate()? as i16);
-        Some(step(move |wave| wave.pc = wave.pc.wrapping_add_signed(if taken(wave) { distance } else { 0 })))
+        Some(step(move |wave| {
+            wave.pc = wave
+                .pc
+                .wrapping_add_signed(if taken(wave) { distance } else { 0 });
+        }))
     };
     let jump = |link: Option<usize>, target: Option<usize>| {
         step(move |wave| {

@@ -31,7 +31,10 @@ extern "C" fn read(_address: u64, to: *mut u8, room: u64, exchange: &mut Exchang
 
 extern "C" fn print(text: *const c_char, exchange: &mut Exchange) {
     // SAFETY: comgr passes a C string.
-    exchange.text = unsafe { CStr::from_ptr(text) }.to_string_lossy().trim().into();
+    exchange.text = unsafe { CStr::from_ptr(text) }
+        .to_string_lossy()
+        .trim()
+        .into();
 }
 
 extern "C" fn annotate(_address: u64, _: &mut Exchange) {}
@@ -44,17 +47,27 @@ pub struct Disassembler {
 impl Disassembler {
     pub fn new(gfx: &str) -> Result<Self, Error> {
         let failed = |error: &dyn std::fmt::Display| Error::Disassembler(error.to_string());
-        let comgr = ["libamd_comgr.so.2", "libamd_comgr.so.3"].into_iter().find_map(loaded_library);
+        let comgr = ["libamd_comgr.so.2", "libamd_comgr.so.3"]
+            .into_iter()
+            .find_map(loaded_library);
         let comgr = comgr.ok_or_else(|| failed(&"the process has not loaded comgr"))?;
-        let isa = CString::new(format!("amdgcn-amd-amdhsa--{gfx}")).map_err(|error| failed(&error))?;
+        let isa =
+            CString::new(format!("amdgcn-amd-amdhsa--{gfx}")).map_err(|error| failed(&error))?;
         let mut handle = 0;
         let _alone = lock(&COMGR);
         // SAFETY: the types are those in amd_comgr.h.
         unsafe {
-            let create = comgr.get::<Create>("amd_comgr_create_disassembly_info").map_err(|error| failed(&error))?;
-            let disassemble = *comgr.get("amd_comgr_disassemble_instruction").map_err(|error| failed(&error))?;
+            let create = comgr
+                .get::<Create>("amd_comgr_create_disassembly_info")
+                .map_err(|error| failed(&error))?;
+            let disassemble = *comgr
+                .get("amd_comgr_disassemble_instruction")
+                .map_err(|error| failed(&error))?;
             match create(isa.as_ptr(), read, print, annotate, &mut handle) {
-                0 => Ok(Self { handle, disassemble }),
+                0 => Ok(Self {
+                    handle,
+                    disassemble,
+                }),
                 _ => Err(failed(&format!("this comgr does not know {gfx}"))),
             }
         }
@@ -65,7 +78,13 @@ impl Disassembler {
         let first: u32 = memory.read(address)?;
         // The last instruction of an allocation has nothing after it.
         let code = std::array::from_fn(|offset| memory.read(address + offset as u64).unwrap_or(0));
-        let (mut exchange, mut length) = (Exchange { code, text: String::new() }, 0);
+        let (mut exchange, mut length) = (
+            Exchange {
+                code,
+                text: String::new(),
+            },
+            0,
+        );
         let _alone = lock(&COMGR);
         // SAFETY: the handle came from the same library.
         match unsafe { (self.disassemble)(self.handle, address, &mut exchange, &mut length) } {

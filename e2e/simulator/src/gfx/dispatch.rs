@@ -4,9 +4,11 @@ use std::array;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::address::SCRATCH_BUFFER;
+use super::place::{self, HardwareId, SIMDS_IN_A_PROCESSOR};
 use super::program::Program;
-use super::wave::{EXEC, MAX_LANES, State, TTMP, Wave, Workgroup};
+use super::wave::{EXEC, State, TTMP, Wave, Workgroup};
 use crate::Error;
+use crate::fault::Effect;
 use crate::kfd::Gpu;
 use crate::memory::View;
 
@@ -38,7 +40,11 @@ struct KernelDescriptor {
 
 impl KernelDescriptor {
     fn lanes(&self) -> usize {
-        if self.properties >> 10 & 1 == 1 { 32 } else { 64 }
+        if self.properties >> 10 & 1 == 1 {
+            32
+        } else {
+            64
+        }
     }
 
     fn preloaded_words(&self) -> u64 {
@@ -46,15 +52,30 @@ impl KernelDescriptor {
     }
 
     /// The scalar registers that every wave starts with.
-    fn user_registers(&self, packet: &DispatchPacket, at: u64, memory: &mut View) -> Result<Vec<u32>, Error> {
+    fn user_registers(
+        &self,
+        packet: &DispatchPacket,
+        at: u64,
+        memory: &mut View,
+    ) -> Result<Vec<u32>, Error> {
         let pair = |address: u64| [address as u32, (address >> 32) as u32];
         // The scratch buffer, dispatch packet, queue, arguments, dispatch ID, flat scratch base and scratch size.
-        let offered: [&[u32]; 7] =
-            [&SCRATCH_BUFFER, &pair(at), &[0; 2], &pair(packet.arguments), &[0; 2], &[0; 2], &[packet.scratch_bytes]];
-        let wanted = (0..).zip(offered).filter(|(bit, _)| self.properties >> bit & 1 == 1);
+        let offered: [&[u32]; 7] = [
+            &SCRATCH_BUFFER,
+            &pair(at),
+            &[0; 2],
+            &pair(packet.arguments),
+            &[0; 2],
+            &[0; 2],
+            &[packet.scratch_bytes],
+        ];
+        let wanted = (0..)
+            .zip(offered)
+            .filter(|(bit, _)| self.properties >> bit & 1 == 1);
         let mut registers: Vec<u32> = wanted.flat_map(|(_, words)| words).copied().collect();
         for word in 0..self.preloaded_words() {
-            registers.push(memory.read(packet.arguments + 4 * (word + u64::from(self.preload >> 7)))?);
+            registers
+                .push(memory.read(packet.arguments + 4 * (word + u64::from(self.preload >> 7)))?);
         }
         registers.resize((self.resources2 >> 1 & 31) as usize, 0);
         Ok(registers)
@@ -71,7 +92,12 @@ pub struct ComputeUnit {
 
 impl ComputeUnit {
     pub fn new(gpu: &'static Gpu) -> Self {
-        Self { gpu, program: Program::new(gpu), code_generation: 0, waves: Vec::new() }
+        Self {
+            gpu,
+            program: Program::new(gpu),
+            code_generation: 0,
+            waves: Vec::new(),
+        }
     }
 
     /// Forgets decoded code if any has been loaded since, which may have taken its addresses.
@@ -86,36 +112,71 @@ impl ComputeUnit {
         packet: &DispatchPacket,
         packet_address: u64,
         mut memory: View,
-        corrupt: bool,
+        cu_mask: &[u32],
+        fault: Option<Effect>,
         stopped: &AtomicBool,
     ) -> Result<(), Error> {
         let kernel: KernelDescriptor = memory.read(packet.descriptor)?;
         let user_registers = kernel.user_registers(packet, packet_address, &mut memory)?;
         // A kernel with preloaded arguments starts with 256 bytes for firmware that cannot preload.
-        let skipped = if kernel.preloaded_words() == 0 { 0 } else { 256 };
+        let skipped = if kernel.preloaded_words() == 0 {
+            0
+        } else {
+            256
+        };
         let entry = packet.descriptor.wrapping_add(kernel.entry_offset) + skipped;
-        let (inputs, outputs) = ([[0; MAX_LANES]; _], [[0; MAX_LANES]; _]);
-        let mut group = Workgroup { memory, lds: vec![0; packet.lds_bytes as usize], corrupt, inputs, outputs };
+        let mut group = Workgroup::new(
+            memory,
+            packet.lds_bytes as usize,
+            self.gpu.model.gfx == "gfx942",
+        );
+        let processors = place::processors(self.gpu, cu_mask);
         let full = packet.workgroup.map(|size| u32::from(size.max(1)));
         let groups: [u32; 3] = array::from_fn(|axis| packet.grid[axis].div_ceil(full[axis]));
 
-        for id in points(groups) {
-            let size: [u32; 3] = array::from_fn(|axis| full[axis].min(packet.grid[axis] - id[axis] * full[axis]));
+        // Each launch deals its workgroups out from the first processor on.
+        for ((id, processor), number) in points(groups).zip(processors.iter().cycle()).zip(0_u32..)
+        {
+            let slot = number / processors.len() as u32;
+            let size: [u32; 3] =
+                array::from_fn(|axis| full[axis].min(packet.grid[axis] - id[axis] * full[axis]));
             let count = (size.iter().product::<u32>() as usize).div_ceil(kernel.lanes());
-            self.waves.resize_with(count.max(self.waves.len()), Wave::new);
+            self.waves
+                .resize_with(count.max(self.waves.len()), Wave::new);
             let mut threads = points(size);
-            for wave in &mut self.waves[..count] {
+            for (wave, turn) in self.waves[..count].iter_mut().zip(slot..) {
+                wave.simd = processor * SIMDS_IN_A_PROCESSOR + turn % SIMDS_IN_A_PROCESSOR;
+                wave.hardware_id = HardwareId::of(self.gpu, wave.simd, slot);
                 (wave.pc, wave.lanes, wave.state) = (entry, kernel.lanes(), State::Running);
                 wave.scratch.clear();
-                wave.scratch.resize(packet.scratch_bytes as usize * wave.lanes, POISON);
+                wave.scratch
+                    .resize(packet.scratch_bytes as usize * wave.lanes, POISON);
                 wave.scalars[..user_registers.len()].copy_from_slice(&user_registers);
-                set_workgroup_id(wave, self.gpu.generation(), &kernel, user_registers.len(), id);
-                set_thread_ids(wave, self.gpu.generation(), threads.by_ref().take(kernel.lanes()));
+                set_workgroup_id(
+                    wave,
+                    self.gpu.generation(),
+                    &kernel,
+                    user_registers.len(),
+                    id,
+                );
+                set_thread_ids(
+                    wave,
+                    self.gpu.generation(),
+                    threads.by_ref().take(kernel.lanes()),
+                );
             }
             group.lds.fill(POISON);
-            while self.waves[..count].iter().any(|wave| wave.state != State::Ended) {
-                for wave in self.waves[..count].iter_mut().filter(|wave| wave.state != State::Ended) {
+            while self.waves[..count]
+                .iter()
+                .any(|wave| wave.state != State::Ended)
+            {
+                for wave in self.waves[..count]
+                    .iter_mut()
+                    .filter(|wave| wave.state != State::Ended)
+                {
                     wave.state = State::Running;
+                    group.corrupt =
+                        fault == Some(Effect::Wrong) || fault == Some(Effect::WrongSimd(wave.simd));
                     while wave.state == State::Running {
                         if stopped.load(Ordering::Relaxed) {
                             return Ok(());
@@ -134,8 +195,16 @@ fn points([width, height, depth]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
     (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
 }
 
-fn set_workgroup_id(wave: &mut Wave, generation: u32, kernel: &KernelDescriptor, first: usize, id: [u32; 3]) {
-    let wanted = (0..3).filter(|axis| kernel.resources2 >> (7 + axis) & 1 == 1).map(|axis| id[axis]);
+fn set_workgroup_id(
+    wave: &mut Wave,
+    generation: u32,
+    kernel: &KernelDescriptor,
+    first: usize,
+    id: [u32; 3],
+) {
+    let wanted = (0..3)
+        .filter(|axis| kernel.resources2 >> (7 + axis) & 1 == 1)
+        .map(|axis| id[axis]);
     // The wave's offset into scratch comes next. Each wave has its own scratch here.
     for (register, value) in (first..).zip(wanted.chain([0])) {
         wave.scalars[register] = value;
@@ -151,7 +220,11 @@ fn set_thread_ids(wave: &mut Wave, generation: u32, threads: impl Iterator<Item 
     for (lane, [x, y, z]) in threads.enumerate() {
         active |= 1 << lane;
         if generation == 10 {
-            (wave.vectors[0][lane], wave.vectors[1][lane], wave.vectors[2][lane]) = (x, y, z);
+            (
+                wave.vectors[0][lane],
+                wave.vectors[1][lane],
+                wave.vectors[2][lane],
+            ) = (x, y, z);
         } else {
             wave.vectors[0][lane] = x | y << 10 | z << 20;
         }

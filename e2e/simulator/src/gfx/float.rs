@@ -10,7 +10,9 @@ const F32: Kind = Kind::Float(32);
 
 pub fn operation(stem: &str, result: Kind, kind: Kind) -> Option<Operation> {
     let stem = stem.trim_end_matches("_num");
-    arithmetic(stem, kind).or_else(|| approximation(stem, kind)).or_else(|| conversion(stem, result, kind))
+    arithmetic(stem, kind)
+        .or_else(|| approximation(stem, kind))
+        .or_else(|| conversion(stem, result, kind))
 }
 
 fn arithmetic(stem: &str, kind: Kind) -> Option<Operation> {
@@ -19,11 +21,15 @@ fn arithmetic(stem: &str, kind: Kind) -> Option<Operation> {
         "sub" => Operation::real(kind, |[a, b]| a - b),
         "subrev" => Operation::real(kind, |[a, b]| b - a),
         "mul" => Operation::real(kind, |[a, b]| a * b),
-        "fma" | "fmac" | "fmaak" | "fmamk" | "div_fmas" if kind == F32 => Operation::real(kind, fused_single),
-        "fma" | "fmac" | "fmaak" | "fmamk" | "div_fmas" => Operation::real(kind, |[a, b, c]| a.mul_add(b, c)),
-        "mad" | "mac" | "madak" | "madmk" if kind == F32 => {
-            Operation::real(kind, |[a, b, c]| flush(flush(f64::from((flush(a) * flush(b)) as f32)) + flush(c)))
+        "fma" | "fmac" | "fmaak" | "fmamk" | "div_fmas" if kind == F32 => {
+            Operation::real(kind, fused_single)
         }
+        "fma" | "fmac" | "fmaak" | "fmamk" | "div_fmas" => {
+            Operation::real(kind, |[a, b, c]| a.mul_add(b, c))
+        }
+        "mad" | "mac" | "madak" | "madmk" if kind == F32 => Operation::real(kind, |[a, b, c]| {
+            flush(flush(f64::from((flush(a) * flush(b)) as f32)) + flush(c))
+        }),
         // The compiler's division scales, refines and fixes up. The fix-up has both operands, so it divides them.
         "div_scale" => Operation::real(kind, |[a, _, _]| a),
         "div_fixup" => Operation::real(kind, |[_, divisor, dividend]| dividend / divisor),
@@ -34,7 +40,11 @@ fn arithmetic(stem: &str, kind: Kind) -> Option<Operation> {
         "minmax" => Operation::real(kind, |[a, b, c]| max(min(a, b), c)),
         "maxmin" => Operation::real(kind, |[a, b, c]| min(max(a, b), c)),
         "med3" => Operation::real(kind, |[a, b, c]| {
-            if (a.is_nan() || b.is_nan()) || c.is_nan() { min(min(a, b), c) } else { max(min(a, b), min(max(a, b), c)) }
+            if (a.is_nan() || b.is_nan()) || c.is_nan() {
+                min(min(a, b), c)
+            } else {
+                max(min(a, b), min(max(a, b), c))
+            }
         }),
         "floor" => Operation::real(kind, |[a]| a.floor()),
         "ceil" => Operation::real(kind, |[a]| a.ceil()),
@@ -64,7 +74,13 @@ fn approximation(stem: &str, kind: Kind) -> Option<Operation> {
         "cos" => |turns| (turns * TAU).cos(),
         _ => return None,
     };
-    Some(Operation::real(kind, move |[a]| if kind == F32 { flush(function(flush(a))) } else { function(a) }))
+    Some(Operation::real(kind, move |[a]| {
+        if kind == F32 {
+            flush(function(flush(a)))
+        } else {
+            function(a)
+        }
+    }))
 }
 
 fn conversion(stem: &str, result: Kind, kind: Kind) -> Option<Operation> {
@@ -72,11 +88,17 @@ fn conversion(stem: &str, result: Kind, kind: Kind) -> Option<Operation> {
     let halves = |low: u16, high: u16| u64::from(low) | u64::from(high) << 16;
     Some(match stem {
         "cvt" if !kind.is_float() => Operation::new(kind, |[a]| (a as i64 as f64).to_bits()),
-        "cvt" if !result.is_float() => Operation::new(kind, move |[a]| result.saturate(real(a) as i64 as u64)),
+        "cvt" if !result.is_float() => {
+            Operation::new(kind, move |[a]| result.saturate(real(a) as i64 as u64))
+        }
         "cvt" => Operation::new(kind, |[a]| a),
-        "pack" => Operation::new(kind, move |[low, high]| halves(to_half(real(low)), to_half(real(high)))),
-        "ldexp" => Operation::new(kind, move |[a, exponent]| scale(real(a), exponent as i32).to_bits())
-            .with(1, Kind::Signed(kind.bits().min(32))),
+        "pack" => Operation::new(kind, move |[low, high]| {
+            halves(to_half(real(low)), to_half(real(high)))
+        }),
+        "ldexp" => Operation::new(kind, move |[a, exponent]| {
+            scale(real(a), exponent as i32).to_bits()
+        })
+        .with(1, Kind::Signed(kind.bits().min(32))),
         "frexp_mant" => Operation::real(kind, |[a]| scale(a, -exponent(a))),
         "frexp_exp" => Operation::new(kind, move |[a]| i64::from(exponent(real(a))) as u64),
         _ => return None,
@@ -88,8 +110,14 @@ pub fn class(kind: Kind) -> Operation {
     let smallest_normal = kind.smallest_normal();
     let rule = move |[value, classes]: [u64; 2]| {
         let value = f64::from_bits(value);
-        let size = u32::from(value != 0.0) + u32::from(value.abs() >= smallest_normal) + u32::from(value.is_infinite());
-        let class = if value.is_sign_negative() { 5 - size } else { 6 + size };
+        let size = u32::from(value != 0.0)
+            + u32::from(value.abs() >= smallest_normal)
+            + u32::from(value.is_infinite());
+        let class = if value.is_sign_negative() {
+            5 - size
+        } else {
+            6 + size
+        };
         classes >> if value.is_nan() { 1 } else { class } & 1
     };
     Operation::new(kind, rule).with(1, U32)
@@ -99,16 +127,28 @@ pub fn class(kind: Kind) -> Operation {
 /// its low 28 bits are clear and it is inexact; the host's `mul_add` is a call, so it is kept for those.
 fn fused_single([a, b, c]: [f64; 3]) -> f64 {
     let sum = a * b + c;
-    if sum.to_bits().trailing_zeros() >= 28 { (a as f32).mul_add(b as f32, c as f32).into() } else { sum }
+    if sum.to_bits().trailing_zeros() >= 28 {
+        (a as f32).mul_add(b as f32, c as f32).into()
+    } else {
+        sum
+    }
 }
 
 fn flush(value: f64) -> f64 {
-    if (value as f32).is_subnormal() { 0_f64.copysign(value) } else { value }
+    if (value as f32).is_subnormal() {
+        0_f64.copysign(value)
+    } else {
+        value
+    }
 }
 
 /// A NaN loses, and -0 is less than +0.
 pub fn min(a: f64, b: f64) -> f64 {
-    if b.is_nan() || (!a.is_nan() && a.total_cmp(&b).is_lt()) { a } else { b }
+    if b.is_nan() || (!a.is_nan() && a.total_cmp(&b).is_lt()) {
+        a
+    } else {
+        b
+    }
 }
 
 pub fn max(a: f64, b: f64) -> f64 {

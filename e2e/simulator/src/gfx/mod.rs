@@ -9,16 +9,21 @@ mod atomic;
 mod control;
 mod disassembler;
 mod dispatch;
+mod dpp;
 mod float;
+mod fp8;
 mod integer;
 mod lanes;
 mod matrix;
 mod number;
 mod operand;
 mod operation;
+mod place;
 mod program;
 mod scalar;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod wave;
 

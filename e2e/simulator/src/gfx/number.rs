@@ -41,7 +41,9 @@ impl Kind {
     pub fn widen(self, values: &mut [u64]) {
         match self {
             Self::Float(16) => map(values, |bits| from_half(bits as u16).to_bits()),
-            Self::Float(32) => map(values, |bits| f64::from(f32::from_bits(bits as u32)).to_bits()),
+            Self::Float(32) => map(values, |bits| {
+                f64::from(f32::from_bits(bits as u32)).to_bits()
+            }),
             Self::Signed(32) => map(values, |bits| i64::from(bits as i32) as u64),
             Self::Signed(width @ ..32) => map(values, |bits| sign_extend(bits, width) as u64),
             Self::Unsigned(width @ ..32) => map(values, |bits| bits & ones(width)),
@@ -53,7 +55,9 @@ impl Kind {
     pub fn narrow(self, values: &mut [u64]) {
         match self {
             Self::Float(16) => map(values, |bits| to_half(f64::from_bits(bits)).into()),
-            Self::Float(32) => map(values, |bits| (f64::from_bits(bits) as f32).to_bits().into()),
+            Self::Float(32) => map(values, |bits| {
+                (f64::from_bits(bits) as f32).to_bits().into()
+            }),
             _ => {}
         }
     }
@@ -62,8 +66,12 @@ impl Kind {
     pub fn saturate(self, value: u64) -> u64 {
         match self {
             Self::Unsigned(width @ ..64) => (value as i64).clamp(0, ones(width) as i64) as u64,
-            Self::Signed(width @ ..64) => (value as i64).clamp(-1 << (width - 1), ones(width - 1) as i64) as u64,
-            Self::Float(_) if f64::from_bits(value) > 0.0 => f64::from_bits(value).min(1.0).to_bits(),
+            Self::Signed(width @ ..64) => {
+                (value as i64).clamp(-1 << (width - 1), ones(width - 1) as i64) as u64
+            }
+            Self::Float(_) if f64::from_bits(value) > 0.0 => {
+                f64::from_bits(value).min(1.0).to_bits()
+            }
             Self::Float(_) => 0,
             _ => value,
         }
@@ -103,7 +111,11 @@ pub fn from_half(bits: u16) -> f64 {
         (31, _) => f64::NAN,
         (exponent, fraction) => (1024.0 + fraction) * HALF_STEP * f64::from(1 << (exponent - 1)),
     };
-    if bits >> 15 == 1 { -magnitude } else { magnitude }
+    if bits >> 15 == 1 {
+        -magnitude
+    } else {
+        magnitude
+    }
 }
 
 /// Rounds once, to nearest even. Going through `f32` would round twice.
@@ -126,8 +138,14 @@ mod tests {
         for bits in 0..0x7bff_u16 {
             assert_eq!(to_half(-from_half(bits)), bits | 0x8000);
             let tie = from_half(bits).midpoint(from_half(bits + 1));
-            assert_eq!([tie.next_down(), tie, tie.next_up()].map(to_half), [bits, (bits + 1) & !1, bits + 1]);
+            assert_eq!(
+                [tie.next_down(), tie, tie.next_up()].map(to_half),
+                [bits, (bits + 1) & !1, bits + 1]
+            );
         }
-        assert_eq!([1.0, 65519.0, 65520.0, f64::INFINITY].map(to_half), [0x3c00, 0x7bff, 0x7c00, 0x7c00]);
+        assert_eq!(
+            [1.0, 65519.0, 65520.0, f64::INFINITY].map(to_half),
+            [0x3c00, 0x7bff, 0x7c00, 0x7c00]
+        );
     }
 }

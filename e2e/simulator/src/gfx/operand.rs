@@ -12,10 +12,16 @@ pub struct Field {
 }
 
 impl Field {
-    pub const WHOLE: Self = Self { shift: 0, width: 32 };
+    pub const WHOLE: Self = Self {
+        shift: 0,
+        width: 32,
+    };
 
     pub fn half(high: bool) -> Self {
-        Self { shift: 16 * u32::from(high), width: 16 }
+        Self {
+            shift: 16 * u32::from(high),
+            width: 16,
+        }
     }
 
     /// `BYTE_2`, `WORD_1` or `DWORD`.
@@ -25,7 +31,10 @@ impl Field {
             Some(("WORD", index)) => (16, index),
             _ => return (selector == "DWORD").then_some(Self::WHOLE),
         };
-        Some(Self { shift: width * index.parse::<u32>().ok()?, width })
+        Some(Self {
+            shift: width * index.parse::<u32>().ok()?,
+            width,
+        })
     }
 
     pub fn mask(self) -> u32 {
@@ -42,7 +51,16 @@ pub struct Source {
 
 impl Source {
     pub fn new(operand: Operand, kind: Kind) -> Self {
-        Self { operand, kind, field: Field::WHOLE }
+        let field = if operand.high {
+            Field::half(true)
+        } else {
+            Field::WHOLE
+        };
+        Self {
+            operand,
+            kind,
+            field,
+        }
     }
 
     /// The value of a scalar register or a constant.
@@ -69,25 +87,41 @@ impl Source {
         let values = &mut lanes[..wave.lanes];
         match self.operand.place {
             Place::Vector(index) => {
-                values.iter_mut().zip(&wave.vectors[index]).for_each(|(value, low)| *value = u64::from(*low));
+                values
+                    .iter_mut()
+                    .zip(&wave.vectors[index])
+                    .for_each(|(value, low)| *value = u64::from(*low));
                 if self.kind.bits() == 64 {
                     let highs = &wave.vectors[index + 1];
-                    values.iter_mut().zip(highs).for_each(|(value, high)| *value |= u64::from(*high) << 32);
+                    values
+                        .iter_mut()
+                        .zip(highs)
+                        .for_each(|(value, high)| *value |= u64::from(*high) << 32);
                 }
                 self.convert(values);
             }
             _ if self.kind == Kind::Mask => {
                 let mask = self.uniform(wave);
-                values.iter_mut().enumerate().for_each(|(lane, value)| *value = mask >> lane & 1);
+                values
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(lane, value)| *value = mask >> lane & 1);
             }
             _ => values.fill(self.uniform(wave)),
         }
     }
 
     fn convert(&self, values: &mut [u64]) {
-        let (Field { shift, width }, Operand { negate, absolute, .. }) = (self.field, self.operand);
+        let (
+            Field { shift, width },
+            Operand {
+                negate, absolute, ..
+            },
+        ) = (self.field, self.operand);
         if self.operand.sign_extend {
-            map(values, |bits| u64::from(sign_extend(bits >> shift, width) as u32));
+            map(values, |bits| {
+                u64::from(sign_extend(bits >> shift, width) as u32)
+            });
         } else if self.field != Field::WHOLE {
             map(values, |bits| bits >> shift & ones(width));
         }
@@ -111,14 +145,27 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(place: Place, kind: Kind) -> Self {
-        let field = if kind.bits() == 16 { Field::half(false) } else { Field::WHOLE };
-        Self { place, kind, field, preserve: false }
+        let field = if kind.bits() == 16 {
+            Field::half(false)
+        } else {
+            Field::WHOLE
+        };
+        Self {
+            place,
+            kind,
+            field,
+            preserve: false,
+        }
     }
 
     /// Writes a scalar register. The value is already narrowed.
     pub fn write_uniform(&self, wave: &mut Wave, value: u64) {
         if let Place::Scalar(index) = self.place {
-            wave.set_scalar(index, self.kind.bits() == 64, value & ones(self.kind.bits()));
+            wave.set_scalar(
+                index,
+                self.kind.bits() == 64,
+                value & ones(self.kind.bits()),
+            );
         }
     }
 
@@ -128,11 +175,17 @@ impl Destination {
         self.kind.narrow(values);
         match self.place {
             Place::Scalar(index) if self.kind == Kind::Mask => {
-                wave.set_mask(index, values.iter().rfold(0, |mask, bit| mask << 1 | bit) & active);
+                wave.set_mask(
+                    index,
+                    values.iter().rfold(0, |mask, bit| mask << 1 | bit) & active,
+                );
             }
             Place::Vector(index) => {
                 if self.field != Field::WHOLE {
-                    let (mask, kept) = (self.field.mask(), if self.preserve { !self.field.mask() } else { 0 });
+                    let (mask, kept) = (
+                        self.field.mask(),
+                        if self.preserve { !self.field.mask() } else { 0 },
+                    );
                     for (value, old) in values.iter_mut().zip(&wave.vectors[index]) {
                         *value = u64::from((*value as u32) << self.field.shift & mask | old & kept);
                     }

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::disassembler::Disassembler;
+use super::dpp::Dpp;
 use super::syntax::Instruction;
 use super::wave::{Step, Wave, Workgroup};
-use super::{access, control, lanes, matrix, scalar, vector};
+use super::{access, control, fp8, lanes, matrix, place, scalar, vector};
 use crate::Error;
 use crate::kfd::Gpu;
 use crate::memory::View;
@@ -45,7 +46,11 @@ pub struct Program {
 
 impl Program {
     pub fn new(gpu: &'static Gpu) -> Self {
-        Self { gpu, disassembler: None, blocks: HashMap::new() }
+        Self {
+            gpu,
+            disassembler: None,
+            blocks: HashMap::new(),
+        }
     }
 
     pub fn forget(&mut self) {
@@ -68,7 +73,10 @@ impl Program {
             Some(disassembler) => disassembler,
             none => none.insert(Disassembler::new(self.gpu.model.gfx)?),
         };
-        let mut block = Block { steps: Vec::new(), end: start };
+        let mut block = Block {
+            steps: Vec::new(),
+            end: start,
+        };
         loop {
             let (text, length) = disassembler.instruction(memory, block.end)?;
             block.end += length;
@@ -79,7 +87,9 @@ impl Program {
                 block.steps.push(last);
                 return Ok(block);
             }
-            block.steps.push(decode(&text, self.gpu.generation()).ok_or(Error::Instruction(text))?);
+            block
+                .steps
+                .push(decode(&text, self.gpu.generation()).ok_or(Error::Instruction(text))?);
         }
     }
 }
@@ -87,77 +97,36 @@ impl Program {
 /// Decodes any instruction that does not end a block.
 pub fn decode(text: &str, generation: u32) -> Option<Step> {
     if let Some((first, second)) = text.split_once(" :: ") {
-        return vector::decode_dual(Instruction::parse(first), Instruction::parse(second), generation);
+        return vector::decode_dual(
+            Instruction::parse(first),
+            Instruction::parse(second),
+            generation,
+        );
+    }
+    if text.starts_with("s_getreg_b32") {
+        return place::decode_read(text, generation);
     }
     let mut instruction = Instruction::parse(text);
     let step = match instruction.name.split('_').collect::<Vec<_>>()[..] {
         ["s", "load", ..] => access::decode_scalar_load(&mut instruction),
         ["s", ..] => scalar::decode(&instruction),
         ["v", "mfma" | "wmma", ..] => matrix::decode(&mut instruction, generation),
-        ["v", "readlane" | "readfirstlane" | "writelane", ..] | ["ds", "bpermute" | "permute", ..] => {
-            lanes::decode(&mut instruction)
+        [
+            "v",
+            "readlane" | "readfirstlane" | "writelane" | "permlane16" | "permlanex16",
+            ..,
+        ]
+        | ["ds", "bpermute" | "permute" | "swizzle", ..] => lanes::decode(&mut instruction),
+        ["v", "cvt", .., "fp8" | "bf8"] | ["v", "cvt", "pk", "fp8" | "bf8", _] => {
+            fp8::decode_conversion(&mut instruction)
+        }
+        ["v", "cmpx", ..] if instruction.is_dpp => None,
+        ["v", ..] if instruction.is_dpp => {
+            let dpp = Dpp::take(&mut instruction)?;
+            vector::decode(&mut instruction, generation).map(|operation| dpp.around(operation))
         }
         ["v", ..] => vector::decode(&mut instruction, generation),
-        _ => access::decode(&mut instruction),
+        _ => access::decode(&mut instruction, generation),
     };
     step.filter(|_| instruction.is_understood())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::gfx::wave::EXEC;
-    use crate::memory::Memory;
-
-    /// Runs lines on a wave whose even lanes are active, and which has 7 in every lane of v0.
-    fn run(generation: u32, lines: &[&str]) -> Result<Wave, Error> {
-        let (memory, mut wave) = (Memory::new().unwrap(), Wave::new());
-        let (inputs, outputs) = ([[0; _]; _], [[0; _]; _]);
-        let mut group = Workgroup { memory: memory.view(), lds: vec![0; 16], corrupt: false, inputs, outputs };
-        wave.set_mask(EXEC, 0x5555_5555_5555_5555);
-        wave.vectors[0].fill(7);
-        lines.iter().try_for_each(|line| decode(line, generation).expect(line)(&mut wave, &mut group))?;
-        Ok(wave)
-    }
-
-    #[test]
-    fn what_is_not_known_is_refused() {
-        for text in [
-            "v_cubeid_f32 v0, v1, v2, v3",
-            "v_add_f32_dpp v0, v1, v2 row_shr:1",
-            "v_add_f32_e64 v0, v1, v2 novel:1",
-            "v_mov_b32_e32 v0, src_pops_exiting_wave_id",
-            "s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s0",
-            "s_trap 2",
-            "buffer_load_dword v0, v1, s[0:3], 0 idxen",
-        ] {
-            assert!(decode(text, 9).is_none(), "{text}");
-        }
-    }
-
-    #[test]
-    fn inactive_lanes_keep_their_values_and_set_no_flags() {
-        let wave = run(9, &["v_add_co_u32_e64 v0, s[2:3], -1, v0"]).unwrap();
-        assert_eq!(wave.vectors[0][..3], [6, 7, 6]);
-        assert_eq!(wave.mask(2), wave.mask(EXEC));
-    }
-
-    #[test]
-    fn a_half_keeps_its_neighbour_from_gfx10_on() {
-        let lines = ["v_mov_b32_e32 v1, 0xabcd3c00", "v_add_f16_e32 v1, 1.0, v1"];
-        assert_eq!([9, 10].map(|generation| run(generation, &lines).unwrap().vectors[1][0]), [0x4000, 0xabcd_4000]);
-    }
-
-    #[test]
-    fn both_halves_of_a_dual_instruction_read_the_old_values() {
-        let wave = run(11, &["v_dual_mov_b32 v0, 1 :: v_dual_add_nc_u32 v1, 1, v0"]).unwrap();
-        assert_eq!([wave.vectors[0][0], wave.vectors[1][0]], [1, 8]);
-    }
-
-    #[test]
-    fn a_stray_access_is_a_fault() {
-        assert_eq!(run(9, &["ds_read_b32 v1, v0 offset:9"]).err(), Some(Error::Access("LDS", 16)));
-        assert_eq!(run(9, &["global_store_dword v[0:1], v0, off"]).err(), Some(Error::Access("global", 7)));
-        assert_eq!(run(11, &["scratch_load_b32 v1, v0, off"]).err(), Some(Error::Access("scratch", 7)));
-    }
 }

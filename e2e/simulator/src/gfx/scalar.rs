@@ -19,14 +19,21 @@ type Rule = Box<dyn Fn(u64, u64, bool) -> (u64, Scc)>;
 
 pub fn decode(instruction: &Instruction) -> Option<Step> {
     let (stem, result, kind) = split_types(instruction.name.strip_prefix("s_")?)?;
-    let stem =
-        stem.replace("_not0", "n1").replace("_not1", "n2").replace("add_co_ci", "addc").replace("sub_co_ci", "subb");
+    let stem = stem
+        .replace("_not0", "n1")
+        .replace("_not1", "n2")
+        .replace("add_co_ci", "addc")
+        .replace("sub_co_ci", "subb");
     let mut stem = stem.trim_end_matches("_co").to_owned();
     let mut operands = instruction.operands.clone();
     // These take a 16-bit immediate, and their destination is also a source.
     if matches!(&*stem, "movk" | "cmovk" | "addk" | "mulk") || stem.starts_with("cmpk_") {
         let value = operands.pop()?.immediate()?;
-        operands.push(Operand::new(Place::Integer(if kind == U32 { value } else { (value as i16).into() })));
+        operands.push(Operand::new(Place::Integer(if kind == U32 {
+            value
+        } else {
+            (value as i16).into()
+        })));
         if matches!(&*stem, "addk" | "mulk") {
             operands.insert(0, operands[0]);
         }
@@ -43,11 +50,37 @@ pub fn decode(instruction: &Instruction) -> Option<Step> {
     if stem.starts_with("bitcmp") {
         operands.insert(0, Operand::new(Place::Null));
     }
-    let destination = Destination::new(operands.first()?.place, if stem.starts_with("pack") { U32 } else { result });
-    let counts_bits = ["lsh", "ashr", "bf", "bit"].iter().any(|prefix| stem.starts_with(prefix));
-    let first = Source::new(*operands.get(1)?, if stem == "bfm" || stem.starts_with("pack") { U32 } else { kind });
-    let second = operands.get(2).copied().unwrap_or(Operand::new(Place::Null));
-    let second = Source::new(second, if counts_bits || stem.starts_with("pack") { U32 } else { kind });
+    let destination = Destination::new(
+        operands.first()?.place,
+        if stem.starts_with("pack") {
+            U32
+        } else {
+            result
+        },
+    );
+    let counts_bits = ["lsh", "ashr", "bf", "bit"]
+        .iter()
+        .any(|prefix| stem.starts_with(prefix));
+    let first = Source::new(
+        *operands.get(1)?,
+        if stem == "bfm" || stem.starts_with("pack") {
+            U32
+        } else {
+            kind
+        },
+    );
+    let second = operands
+        .get(2)
+        .copied()
+        .unwrap_or(Operand::new(Place::Null));
+    let second = Source::new(
+        second,
+        if counts_bits || stem.starts_with("pack") {
+            U32
+        } else {
+            kind
+        },
+    );
 
     if let Some(stem) = stem.strip_suffix("_saveexec") {
         let (rule, wide) = (logic(stem)?, kind.bits() == 64);
@@ -74,10 +107,19 @@ pub fn decode(instruction: &Instruction) -> Option<Step> {
 /// Comparisons and reals follow the vector unit's rules, on one lane.
 fn borrowed(operation: Operation, operands: &[Operand]) -> Option<Step> {
     let (to, from) = operands.split_at(operands.len().checked_sub(operation.sources.len())?);
-    let destination = to.first().map(|to| Destination::new(to.place, operation.result));
-    let sources: Vec<_> = from.iter().zip(&operation.sources).map(|(&from, &kind)| Source::new(from, kind)).collect();
+    let destination = to
+        .first()
+        .map(|to| Destination::new(to.place, operation.result));
+    let sources: Vec<_> = from
+        .iter()
+        .zip(&operation.sources)
+        .map(|(&from, &kind)| Source::new(from, kind))
+        .collect();
     Some(Box::new(move |wave, group| {
-        sources.iter().zip(&mut group.inputs).for_each(|(source, input)| input[0] = source.uniform(wave));
+        sources
+            .iter()
+            .zip(&mut group.inputs)
+            .for_each(|(source, input)| input[0] = source.uniform(wave));
         let mut value = [0];
         (operation.rule)(&group.inputs, &mut value);
         operation.result.narrow(&mut value);
@@ -121,7 +163,13 @@ fn rule(stem: &str, kind: Kind) -> Option<Rule> {
         })
     };
     let choosing = |first: fn(&i64, &i64) -> bool| -> Rule {
-        Box::new(move |a, b, _| if first(&(a as i64), &(b as i64)) { (a, Scc::Is(true)) } else { (b, Scc::Is(false)) })
+        Box::new(move |a, b, _| {
+            if first(&(a as i64), &(b as i64)) {
+                (a, Scc::Is(true))
+            } else {
+                (b, Scc::Is(false))
+            }
+        })
     };
     let shift = u64::from(kind.bits() - 1);
     Some(match stem {

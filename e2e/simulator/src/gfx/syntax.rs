@@ -19,6 +19,10 @@ pub enum Place {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a bit of the encoding"
+)]
 pub struct Operand {
     pub place: Place,
     /// How many registers it spans.
@@ -26,19 +30,36 @@ pub struct Operand {
     pub negate: bool,
     pub absolute: bool,
     pub sign_extend: bool,
+    /// The upper half of a register, as in `v1.h`.
+    pub high: bool,
 }
 
 impl Operand {
     pub fn new(place: Place) -> Self {
-        Self { place, words: 1, negate: false, absolute: false, sign_extend: false }
+        Self {
+            place,
+            words: 1,
+            negate: false,
+            absolute: false,
+            sign_extend: false,
+            high: false,
+        }
     }
 
     pub fn vector(self) -> Option<usize> {
-        if let Place::Vector(index) = self.place { Some(index) } else { None }
+        if let Place::Vector(index) = self.place {
+            Some(index)
+        } else {
+            None
+        }
     }
 
     pub fn scalar(self) -> Option<usize> {
-        if let Place::Scalar(index) = self.place { Some(index) } else { None }
+        if let Place::Scalar(index) = self.place {
+            Some(index)
+        } else {
+            None
+        }
     }
 
     pub fn immediate(self) -> Option<i64> {
@@ -52,17 +73,36 @@ impl Operand {
     fn parse(text: &str) -> Option<Self> {
         let inside = |before, after| text.strip_prefix(before)?.strip_suffix(after);
         if let Some(literal) = text.strip_prefix("0x") {
-            return Some(Self::new(Place::Literal(u64::from_str_radix(literal, 16).ok()? as u32)));
+            return Some(Self::new(Place::Literal(
+                u64::from_str_radix(literal, 16).ok()? as u32,
+            )));
         } else if let Some(value) = integer(text) {
             return Some(Self::new(Place::Integer(value)));
         } else if let Ok(value) = text.parse() {
             return Some(Self::new(Place::Real(value)));
         } else if let Some(inner) = inside("-", "").or(inside("neg(", ")")) {
-            return Some(Self { negate: true, ..Self::parse(inner)? });
-        } else if let Some(inner) = inside("|", "|") {
-            return Some(Self { absolute: true, ..Self::parse(inner)? });
+            return Some(Self {
+                negate: true,
+                ..Self::parse(inner)?
+            });
+        } else if let Some(inner) = inside("|", "|").or(inside("abs(", ")")) {
+            return Some(Self {
+                absolute: true,
+                ..Self::parse(inner)?
+            });
         } else if let Some(inner) = inside("sext(", ")") {
-            return Some(Self { sign_extend: true, ..Self::parse(inner)? });
+            return Some(Self {
+                sign_extend: true,
+                ..Self::parse(inner)?
+            });
+        } else if let Some(inner) = inside("lit(", ")") {
+            // A literal that could have been an inline constant.
+            return Some(Self::new(Place::Literal(integer(inner)? as u32)));
+        } else if let Some((register, half @ ("l" | "h"))) = text.split_once('.') {
+            return Some(Self {
+                high: half == "h",
+                ..Self::parse(register)?
+            });
         }
         let (place, words) = match text {
             "null" | "off" => (Place::Null, 1),
@@ -71,18 +111,23 @@ impl Operand {
             "src_private_base" => (Place::Integer(SCRATCH_APERTURE as i64), 2),
             _ => named_pair(text).or_else(|| numbered_registers(text))?,
         };
-        Some(Self { words, ..Self::new(place) })
+        Some(Self {
+            words,
+            ..Self::new(place)
+        })
     }
 }
 
 fn named_pair(text: &str) -> Option<(Place, usize)> {
     let pairs = [("vcc", VCC), ("exec", EXEC), ("flat_scratch", FLAT_SCRATCH)];
-    pairs.into_iter().find_map(|(name, index)| match text.strip_prefix(name)? {
-        "" => Some((Place::Scalar(index), 2)),
-        "_lo" => Some((Place::Scalar(index), 1)),
-        "_hi" => Some((Place::Scalar(index + 1), 1)),
-        _ => None,
-    })
+    pairs
+        .into_iter()
+        .find_map(|(name, index)| match text.strip_prefix(name)? {
+            "" => Some((Place::Scalar(index), 2)),
+            "_lo" => Some((Place::Scalar(index), 1)),
+            "_hi" => Some((Place::Scalar(index + 1), 1)),
+            _ => None,
+        })
 }
 
 /// `v7` or `s[4:5]`.
@@ -113,19 +158,34 @@ pub struct Instruction<'a> {
     /// The mnemonic, without its encoding.
     pub name: &'a str,
     pub operands: Vec<Operand>,
+    pub is_dpp: bool,
     modifiers: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Instruction<'a> {
     pub fn parse(text: &'a str) -> Self {
-        let mut words = text.split_whitespace().map(|word| word.trim_end_matches(','));
+        let mut words = text
+            .split_whitespace()
+            .map(|word| word.trim_end_matches(','));
         let name = words.next().unwrap_or_default();
-        let name = ["_e32", "_e64", "_sdwa"].into_iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
-        let mut instruction = Self { name, operands: Vec::new(), modifiers: Vec::new() };
+        let is_dpp = name.ends_with("_dpp");
+        let name = name.trim_end_matches("_dpp");
+        let name = ["_e32", "_e64", "_sdwa"]
+            .into_iter()
+            .find_map(|end| name.strip_suffix(end))
+            .unwrap_or(name);
+        let mut instruction = Self {
+            name,
+            operands: Vec::new(),
+            is_dpp,
+            modifiers: Vec::new(),
+        };
         for word in words {
             match Operand::parse(word) {
                 Some(operand) => instruction.operands.push(operand),
-                None => instruction.modifiers.push(word.split_once(':').unwrap_or((word, ""))),
+                None => instruction
+                    .modifiers
+                    .push(word.split_once(':').unwrap_or((word, ""))),
             }
         }
         instruction
@@ -151,9 +211,20 @@ impl<'a> Instruction<'a> {
         Some(std::array::from_fn(|_| flags.next() == Some("1")))
     }
 
+    /// A modifier such as `quad_perm:[1,0,3,2]`.
+    pub fn take_list(&mut self, name: &str) -> Option<Vec<usize>> {
+        self.take(name)?
+            .trim_matches(['[', ']'])
+            .split(',')
+            .map(|number| number.parse().ok())
+            .collect()
+    }
+
     /// Drops the modifiers that only steer caches.
     pub fn ignore_cache_policy(&mut self) {
-        self.modifiers.retain(|(key, _)| !["glc", "slc", "dlc", "sc0", "sc1", "nt", "scope", "th"].contains(key));
+        self.modifiers.retain(|(key, _)| {
+            !["glc", "slc", "dlc", "sc0", "sc1", "nt", "scope", "th"].contains(key)
+        });
     }
 }
 

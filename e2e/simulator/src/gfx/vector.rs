@@ -18,8 +18,15 @@ struct Assignment {
 
 impl Assignment {
     fn new(operation: Operation, to: Operand, from: &[Operand]) -> Option<Self> {
-        let sources = from.iter().zip(&operation.sources).map(|(&from, &kind)| Source::new(from, kind)).collect();
-        let destination = Destination::new(to.place, operation.result);
+        let sources = from
+            .iter()
+            .zip(&operation.sources)
+            .map(|(&from, &kind)| Source::new(from, kind))
+            .collect();
+        let mut destination = Destination::new(to.place, operation.result);
+        if to.high {
+            destination.field = Field::half(true);
+        }
         (from.len() == operation.sources.len()).then_some(Self {
             operation,
             sources,
@@ -30,7 +37,10 @@ impl Assignment {
     }
 
     fn evaluate(&self, wave: &Wave, inputs: &mut [Lanes; 3], output: &mut Lanes) {
-        self.sources.iter().zip(inputs.iter_mut()).for_each(|(source, input)| source.read(wave, input));
+        self.sources
+            .iter()
+            .zip(inputs.iter_mut())
+            .for_each(|(source, input)| source.read(wave, input));
         let output = &mut output[..wave.lanes];
         (self.operation.rule)(inputs, output);
         if let Some(scale) = self.scale {
@@ -61,15 +71,24 @@ pub fn decode(instruction: &mut Instruction, generation: u32) -> Option<Step> {
         packed(name, instruction)?
     } else if let Some(form) = name.strip_prefix("fma_mix") {
         vec![mixed(form, instruction)?]
+    } else if name == "dot4_i32_iu8" {
+        let [a, b, ..] = instruction.take_flags("neg_lo").unwrap_or_default();
+        let (&to, from) = instruction.operands.split_first()?;
+        vec![Assignment::new(integer::dot_bytes([a, b]), to, from)?]
     } else if name == "swap_b32" {
-        let [a, b] = instruction.operands[..] else { return None };
+        let [a, b] = instruction.operands[..] else {
+            return None;
+        };
         let copy = |to, from| Assignment::new(Operation::named("mov", U32, U32)?, to, &[from]);
         vec![copy(a, b)?, copy(b, a)?]
     } else {
         plain(name, instruction, generation)?
     };
     if instruction.take("clamp").is_some() {
-        assignments.iter_mut().filter(|each| each.destination.kind != Kind::Mask).for_each(|each| each.clamp = true);
+        assignments
+            .iter_mut()
+            .filter(|each| each.destination.kind != Kind::Mask)
+            .for_each(|each| each.clamp = true);
     }
     Some(step(assignments))
 }
@@ -89,7 +108,11 @@ pub fn decode_dual(first: Instruction, second: Instruction, generation: u32) -> 
 fn plain(name: &str, instruction: &mut Instruction, generation: u32) -> Option<Vec<Assignment>> {
     let mut operands = instruction.operands.clone();
     if let Some(byte) = name.strip_prefix("cvt_f32_ubyte") {
-        let mut convert = Assignment::new(Operation::named("cvt", Kind::Float(32), U32)?, operands[0], &operands[1..])?;
+        let mut convert = Assignment::new(
+            Operation::named("cvt", Kind::Float(32), U32)?,
+            operands[0],
+            &operands[1..],
+        )?;
         convert.sources[0].field = Field::parse(&format!("BYTE_{byte}"))?;
         return Some(vec![convert]);
     }
@@ -97,12 +120,23 @@ fn plain(name: &str, instruction: &mut Instruction, generation: u32) -> Option<V
     if let Some(relation) = stem.strip_prefix("cmpx_") {
         // Before gfx10 it names a second destination.
         let (named, from) = operands.split_at(operands.len().checked_sub(2)?);
-        let compare = |&to| Assignment::new(Operation::named(&format!("cmp_{relation}"), result, kind)?, to, from);
-        return named.iter().chain(&[Operand::new(Place::Scalar(EXEC))]).map(compare).collect();
+        let compare = |&to| {
+            Assignment::new(
+                Operation::named(&format!("cmp_{relation}"), result, kind)?,
+                to,
+                from,
+            )
+        };
+        return named
+            .iter()
+            .chain(&[Operand::new(Place::Scalar(EXEC))])
+            .map(compare)
+            .collect();
     }
     let operation = match stem {
         "mbcnt_lo" => count_lanes_below(0),
         "mbcnt_hi" => count_lanes_below(32),
+        "bitop3" => integer::truth_table(instruction.take_number("bitop3")? as u8, kind),
         _ => Operation::named(stem, result, kind)?,
     };
     if matches!(stem, "fmac" | "mac") {
@@ -112,13 +146,17 @@ fn plain(name: &str, instruction: &mut Instruction, generation: u32) -> Option<V
     let mut assignments = vec![Assignment::new(operation, operands[0], &operands[1..])?];
     if let Some(flag) = flag.filter(|flag| flag.place != Place::Null) {
         let operation = match stem {
-            "div_scale" => Operation { result: Kind::Mask, ..Operation::new(kind, |[_, _, _]| 0) },
+            "div_scale" => Operation {
+                result: Kind::Mask,
+                ..Operation::new(kind, |[_, _, _]| 0)
+            },
             _ => integer::carry(stem, result, kind)?,
         };
         assignments.push(Assignment::new(operation, flag, &operands[1..])?);
     }
     // gfx9 clears the high half under a 16-bit result, except in its three-source forms.
-    assignments[0].destination.preserve = generation > 9 || operands.len() > 3 && stem != "mad_legacy";
+    assignments[0].destination.preserve =
+        generation > 9 || operands.len() > 3 && stem != "mad_legacy";
     select_fields(instruction, &mut assignments)?;
     assignments[0].scale = match (instruction.take("mul"), instruction.take("div")) {
         (Some(factor), _) => Some(factor.parse().ok()?),
@@ -131,10 +169,15 @@ fn plain(name: &str, instruction: &mut Instruction, generation: u32) -> Option<V
 fn count_lanes_below(first: u32) -> Operation {
     let rule = move |[masks, bases, _]: &[Lanes; 3], output: &mut [u64]| {
         for (lane, count) in output.iter_mut().enumerate() {
-            *count = u64::from((masks[lane] << first & ones(lane as u32)).count_ones()) + bases[lane];
+            *count =
+                u64::from((masks[lane] << first & ones(lane as u32)).count_ones()) + bases[lane];
         }
     };
-    Operation { sources: vec![U32; 2], result: U32, rule: Box::new(rule) }
+    Operation {
+        sources: vec![U32; 2],
+        result: U32,
+        rule: Box::new(rule),
+    }
 }
 
 /// Applies `op_sel` and the SDWA selectors.
@@ -146,7 +189,11 @@ fn select_fields(instruction: &mut Instruction, assignments: &mut [Assignment]) 
             }
         }
     }
-    let Assignment { sources, destination, .. } = &mut assignments[0];
+    let Assignment {
+        sources,
+        destination,
+        ..
+    } = &mut assignments[0];
     if let Some(selector) = instruction.take("dst_sel") {
         if selector != "DWORD" {
             destination.field = Field::parse(selector)?;
@@ -158,7 +205,11 @@ fn select_fields(instruction: &mut Instruction, assignments: &mut [Assignment]) 
         };
     }
     if let Some(high) = instruction.take_flags("op_sel") {
-        sources.iter_mut().zip(high).filter(|(_, high)| *high).for_each(|(source, _)| source.field = Field::half(true));
+        sources
+            .iter_mut()
+            .zip(high)
+            .filter(|(_, high)| *high)
+            .for_each(|(source, _)| source.field = Field::half(true));
         if high[sources.len()] {
             (destination.field, destination.preserve) = (Field::half(true), true);
         }
@@ -188,17 +239,27 @@ fn packed(name: &str, instruction: &mut Instruction) -> Option<Vec<Assignment>> 
     let part = |part: usize| {
         let operation = Operation::named(stem, kind, kind)?;
         if stem == "mov" {
-            return Assignment::new(operation, word(to, part == 1), &[word(*from.get(part)?, select[0][part])]);
+            return Assignment::new(
+                operation,
+                word(to, part == 1),
+                &[word(*from.get(part)?, select[0][part])],
+            );
         }
         let mut assignment = Assignment::new(operation, word(to, part == 1), from)?;
         for (index, source) in assignment.sources.iter_mut().enumerate() {
-            source.operand = Operand { negate: negate[part][index], ..word(source.operand, select[part][index]) };
+            source.operand = Operand {
+                negate: negate[part][index],
+                ..word(source.operand, select[part][index])
+            };
             if kind.bits() == 16 {
                 source.field = Field::half(select[part][index]);
             }
         }
         if kind.bits() == 16 {
-            (assignment.destination.field, assignment.destination.preserve) = (Field::half(part == 1), true);
+            (
+                assignment.destination.field,
+                assignment.destination.preserve,
+            ) = (Field::half(part == 1), true);
         }
         Some(assignment)
     };
@@ -212,12 +273,22 @@ fn mixed(form: &str, instruction: &mut Instruction) -> Option<Assignment> {
         "lo_f16" | "hi_f16" => (Kind::Float(16), Field::half(form == "hi_f16")),
         _ => return None,
     };
-    let [high, is_half] = ["op_sel", "op_sel_hi"].map(|name| instruction.take_flags(name).unwrap_or_default());
+    let [high, is_half] =
+        ["op_sel", "op_sel_hi"].map(|name| instruction.take_flags(name).unwrap_or_default());
     let (&to, from) = instruction.operands.split_first()?;
-    let mut assignment = Assignment::new(Operation::named("fma", result, Kind::Float(32))?, to, from)?;
-    for (index, source) in assignment.sources.iter_mut().enumerate().filter(|(index, _)| is_half[*index]) {
+    let mut assignment =
+        Assignment::new(Operation::named("fma", result, Kind::Float(32))?, to, from)?;
+    for (index, source) in assignment
+        .sources
+        .iter_mut()
+        .enumerate()
+        .filter(|(index, _)| is_half[*index])
+    {
         (source.kind, source.field) = (Kind::Float(16), Field::half(high[index]));
     }
-    (assignment.destination.field, assignment.destination.preserve) = (field, true);
+    (
+        assignment.destination.field,
+        assignment.destination.preserve,
+    ) = (field, true);
     Some(assignment)
 }

@@ -1,5 +1,6 @@
 //! The state that instructions work on.
 
+use super::place::HardwareId;
 use crate::Error;
 use crate::memory::View;
 
@@ -12,6 +13,8 @@ pub const EXEC: usize = 126;
 pub const FLAT_SCRATCH: usize = 128;
 /// Accumulation registers follow the vector ones.
 pub const ACCUMULATORS: usize = 256;
+/// Two more that no program can name, for a source that DPP has moved.
+pub const SPARE: usize = 2 * ACCUMULATORS;
 
 /// One value for each lane, in the wide form of [`Kind`](super::number::Kind).
 pub type Lanes = [u64; MAX_LANES];
@@ -41,6 +44,9 @@ pub struct Wave {
     pub pc: u64,
     pub lanes: usize,
     pub state: State,
+    /// The number of the SIMD that it runs on.
+    pub simd: u32,
+    pub hardware_id: HardwareId,
     /// Each lane's private memory, one after another.
     pub scratch: Vec<u8>,
 }
@@ -49,17 +55,24 @@ impl Wave {
     pub fn new() -> Self {
         Self {
             scalars: [0; _],
-            vectors: vec![[0; MAX_LANES]; 2 * ACCUMULATORS],
+            vectors: vec![[0; MAX_LANES]; SPARE + 2],
             scc: false,
             pc: 0,
             lanes: MAX_LANES,
             state: State::Ended,
+            simd: 0,
+            hardware_id: HardwareId::default(),
             scratch: Vec::new(),
         }
     }
 
     pub fn scalar(&self, index: usize, wide: bool) -> u64 {
-        u64::from(self.scalars[index]) | if wide { u64::from(self.scalars[index + 1]) << 32 } else { 0 }
+        u64::from(self.scalars[index])
+            | if wide {
+                u64::from(self.scalars[index + 1]) << 32
+            } else {
+                0
+            }
     }
 
     pub fn set_scalar(&mut self, index: usize, wide: bool, value: u64) {
@@ -94,7 +107,25 @@ pub struct Workgroup<'a> {
     pub lds: Vec<u8>,
     /// The `wrong` fault: spoil whatever is written to global memory.
     pub corrupt: bool,
+    /// Whether 8-bit floats are in the FNUZ formats.
+    pub fnuz: bool,
     /// Working space for an instruction's sources and results.
     pub inputs: [Lanes; 3],
     pub outputs: [Lanes; 2],
+    /// Stands in for what lies past the end of a buffer or of LDS: it reads as 0, and what is written there is lost.
+    pub nowhere: [u64; 2],
+}
+
+impl<'a> Workgroup<'a> {
+    pub fn new(memory: View<'a>, lds_bytes: usize, fnuz: bool) -> Self {
+        Self {
+            memory,
+            lds: vec![0; lds_bytes],
+            corrupt: false,
+            fnuz,
+            inputs: [[0; _]; _],
+            outputs: [[0; _]; _],
+            nowhere: [0; _],
+        }
+    }
 }

@@ -96,7 +96,22 @@ pub struct AvailableMemory {
 }
 
 #[repr(C)]
+pub struct CuMask {
+    pub queue_id: u32,
+    pub bits: u32,
+    pub words: *const u32,
+}
+
+#[repr(C)]
 pub struct SharedRange {
     pub address: u64,
     pub bytes: u64,
+}
+
+#[repr(C)]
+pub struct TileConfig {
+    _tables: [u64; 2],
+    pub table_lengths: [u32; 2],
+    _gpu_id: u32,
+    pub address_config: u32,
 }

@@ -33,8 +33,17 @@ impl Events {
     pub fn create(&self, auto_reset: bool) -> Option<u32> {
         let mut events = lock(&self.events);
         let next = events.last_key_value().map_or(1, |(id, _)| id + 1);
-        let id = (next..SLOTS).chain(1..next).find(|id| !events.contains_key(id))?;
-        events.insert(id, Event { set: false, auto_reset, age: 1 });
+        let id = (next..SLOTS)
+            .chain(1..next)
+            .find(|id| !events.contains_key(id))?;
+        events.insert(
+            id,
+            Event {
+                set: false,
+                auto_reset,
+                age: 1,
+            },
+        );
         Some(id)
     }
 
@@ -55,7 +64,11 @@ impl Events {
     pub fn wait(&self, awaited: &mut [AwaitedEvent], all: bool, timeout: Duration) -> bool {
         let needed = if all { awaited.len() } else { 1 };
         let pending = |events: &mut BTreeMap<u32, Event>| {
-            let came = |waiter: &&AwaitedEvent| events.get(&waiter.event_id).is_none_or(|event| event.wakes(waiter));
+            let came = |waiter: &&AwaitedEvent| {
+                events
+                    .get(&waiter.event_id)
+                    .is_none_or(|event| event.wakes(waiter))
+            };
             awaited.iter().filter(came).count() < needed
         };
         let (mut events, wait) = self
@@ -66,7 +79,10 @@ impl Events {
             return false;
         }
         for waiter in awaited {
-            if let Some(event) = events.get_mut(&waiter.event_id).filter(|event| event.wakes(waiter)) {
+            if let Some(event) = events
+                .get_mut(&waiter.event_id)
+                .filter(|event| event.wakes(waiter))
+            {
                 event.set &= !event.auto_reset;
                 waiter.age = if waiter.age == 0 { 0 } else { event.age };
             }

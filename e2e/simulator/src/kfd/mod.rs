@@ -27,7 +27,7 @@ const QUEUE_LIMIT: u32 = 1024;
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 
 pub struct Driver {
-    gpus: Vec<Gpu>,
+    pub gpus: Vec<Gpu>,
     pub memory: Memory,
     pub events: events::Events,
     queues: Mutex<BTreeMap<u32, Queue>>,
@@ -46,7 +46,10 @@ fn errno(code: i32) -> io::Error {
 }
 
 fn nanoseconds() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: writes only to `time`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &raw mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -64,7 +67,13 @@ impl Driver {
     pub fn start() -> io::Result<&'static Self> {
         let (gpus, memory) = (topology::gpus()?, Memory::new()?);
         let (events, queues, render_nodes) = Default::default();
-        Ok(DRIVER.get_or_init(|| Self { gpus, memory, events, queues, render_nodes }))
+        Ok(DRIVER.get_or_init(|| Self {
+            gpus,
+            memory,
+            events,
+            queues,
+            render_nodes,
+        }))
     }
 
     pub fn open(&self) -> io::Result<RawFd> {
@@ -83,7 +92,10 @@ impl Driver {
     }
 
     fn gpu(&self, id: u32) -> io::Result<&Gpu> {
-        self.gpus.iter().find(|gpu| gpu.id == id).ok_or_else(|| errno(libc::EINVAL))
+        self.gpus
+            .iter()
+            .find(|gpu| gpu.id == id)
+            .ok_or_else(|| errno(libc::EINVAL))
     }
 
     /// # Safety
@@ -98,12 +110,19 @@ impl Driver {
         match command {
             0x01 => argument!([u32; 2]) = INTERFACE_VERSION,
             0x02 => self.create_queue(&mut argument!(abi::CreateQueue))?,
-            0x03 => lock(&self.queues).remove(&argument!(u32)).ok_or_else(|| errno(libc::EINVAL))?.stop(),
+            0x03 => lock(&self.queues)
+                .remove(&argument!(u32))
+                .ok_or_else(|| errno(libc::EINVAL))?
+                .stop(),
             0x05 => {
                 let now = nanoseconds();
                 let gpu = now / NANOSECONDS_PER_TICK;
-                argument!(abi::ClockCounters) =
-                    abi::ClockCounters { gpu, cpu: now, system: now, system_frequency: 1_000_000_000 };
+                argument!(abi::ClockCounters) = abi::ClockCounters {
+                    gpu,
+                    cpu: now,
+                    system: now,
+                    system_frequency: 1_000_000_000,
+                };
             }
             0x08 => self.create_event(&mut argument!(abi::CreateEvent))?,
             0x09 => self.events.destroy(argument!(u32)),
@@ -112,10 +131,17 @@ impl Driver {
             0x0c => {
                 let wait = &mut argument!(abi::WaitEvents);
                 // SAFETY: the caller's promise.
-                let awaited = unsafe { slice::from_raw_parts_mut(wait.events, wait.count as usize) };
+                let awaited =
+                    unsafe { slice::from_raw_parts_mut(wait.events, wait.count as usize) };
                 let timeout = Duration::from_millis(wait.timeout_ms.into());
                 queue::wake_all();
-                wait.timed_out = (!self.events.wait(awaited, wait.wait_for_all != 0, timeout)).into();
+                wait.timed_out =
+                    (!self.events.wait(awaited, wait.wait_for_all != 0, timeout)).into();
+            }
+            // Image tiling: no tables, as from gfx9 on, and one pipe.
+            0x12 => {
+                let config = &mut argument!(abi::TileConfig);
+                (config.table_lengths, config.address_config) = ([0; 2], 0);
             }
             0x14 => {
                 let request = &mut argument!(abi::GetApertures);
@@ -123,20 +149,36 @@ impl Driver {
                 unsafe { self.apertures(request) };
             }
             0x16 => self.allocate(&mut argument!(abi::Allocate))?,
-            0x17 => self.memory.free(argument!(u64)).ok_or_else(|| errno(libc::EINVAL))?,
+            0x17 => self
+                .memory
+                .free(argument!(u64))
+                .ok_or_else(|| errno(libc::EINVAL))?,
             // Map and unmap: every GPU sees every allocation.
             0x18 | 0x19 => argument!(abi::MapMemory).done = argument!(abi::MapMemory).gpus,
+            0x1a => {
+                let mask = &argument!(abi::CuMask);
+                // SAFETY: the caller's promise.
+                let words = unsafe { slice::from_raw_parts(mask.words, mask.bits as usize / 32) };
+                lock(&self.queues)
+                    .get(&mask.queue_id)
+                    .ok_or_else(|| errno(libc::EINVAL))?
+                    .set_cu_mask(words);
+            }
             0x20 => {
                 let range = &argument!(abi::SharedRange);
-                self.memory.share(range.address, range.address + range.bytes);
+                self.memory
+                    .share(range.address, range.address + range.bytes);
             }
             // XNACK is off, and a request to turn it on is refused.
             0x21 if argument!(i32) > 0 => return Err(errno(libc::EPERM)),
             0x21 => argument!(i32) = 0,
-            0x23 => argument!(abi::AvailableMemory).bytes = self.available(argument!(abi::AvailableMemory).gpu_id)?,
-            // Cache policy, queue priority, scratch base, trap handler, address space, CU mask, GWS and debugger
+            0x23 => {
+                argument!(abi::AvailableMemory).bytes =
+                    self.available(argument!(abi::AvailableMemory).gpu_id)?;
+            }
+            // Cache policy, queue priority, scratch base, trap handler, address space, GWS and debugger
             // support: none changes what a kernel computes here.
-            0x04 | 0x07 | 0x11 | 0x13 | 0x15 | 0x1a | 0x1e | 0x25 => {}
+            0x04 | 0x07 | 0x11 | 0x13 | 0x15 | 0x1e | 0x25 => {}
             _ => return Err(errno(libc::EINVAL)),
         }
         Ok(())
@@ -154,11 +196,18 @@ impl Driver {
             // SAFETY: inside the room that the caller gave.
             unsafe { request.apertures.add(index).write(apertures) };
         }
-        request.count = if room == 0 { self.gpus.len() } else { self.gpus.len().min(room) } as u32;
+        request.count = if room == 0 {
+            self.gpus.len()
+        } else {
+            self.gpus.len().min(room)
+        } as u32;
     }
 
     fn available(&self, gpu_id: u32) -> io::Result<u64> {
-        Ok(self.gpu(gpu_id)?.vram_bytes.saturating_sub(self.memory.vram_used(gpu_id)))
+        Ok(self
+            .gpu(gpu_id)?
+            .vram_bytes
+            .saturating_sub(self.memory.vram_used(gpu_id)))
     }
 
     fn allocate(&self, request: &mut abi::Allocate) -> io::Result<()> {
@@ -172,11 +221,15 @@ impl Driver {
             return Err(errno(libc::ENOMEM));
         };
         (request.handle, request.offset) = (request.address, request.address);
-        self.memory.allocate(request.address, request.bytes, backing)
+        self.memory
+            .allocate(request.address, request.bytes, backing)
     }
 
     fn create_event(&self, request: &mut abi::CreateEvent) -> io::Result<()> {
-        let id = self.events.create(request.auto_reset != 0).ok_or_else(|| errno(libc::ENOSPC))?;
+        let id = self
+            .events
+            .create(request.auto_reset != 0)
+            .ok_or_else(|| errno(libc::ENOSPC))?;
         (request.event_id, request.slot, request.trigger_data) = (id, id, id);
         request.page_offset = ADDRESS_LIMIT + (1 << 20);
         Ok(())
@@ -195,8 +248,13 @@ impl Driver {
             write_pointer: request.write_pointer,
         };
         let mut queues = lock(&self.queues);
-        let id = (0..QUEUE_LIMIT).find(|id| !queues.contains_key(id)).ok_or_else(|| errno(libc::ENOMEM))?;
-        queues.insert(id, Queue::start(self, self.gpu(request.gpu_id)?, engine, ring)?);
+        let id = (0..QUEUE_LIMIT)
+            .find(|id| !queues.contains_key(id))
+            .ok_or_else(|| errno(libc::ENOMEM))?;
+        queues.insert(
+            id,
+            Queue::start(self, self.gpu(request.gpu_id)?, engine, ring)?,
+        );
         (request.queue_id, request.doorbell_offset) = (id, ADDRESS_LIMIT + 8 * u64::from(id));
         Ok(())
     }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::{Processor, wake_all};
 use crate::fault::{self, Effect};
 use crate::gfx::{ComputeUnit, DispatchPacket};
-use crate::{Error, kfd};
+use crate::link::Traffic;
+use crate::{Error, kfd, lock};
 
 const VENDOR: u8 = 0;
 const INVALID: u8 = 1;
@@ -43,7 +44,9 @@ pub(super) fn serve(processor: &Processor) -> Result<(), Error> {
         let address = ring.address + ring.read_index().load(Ordering::Relaxed) * 64 % ring.bytes;
         // SAFETY: a slot of the ring, whose header the client writes last.
         let header = unsafe { AtomicU16::from_ptr(address as *mut u16) };
-        if !processor.wait_until(|| ring.has_work() && header.load(Ordering::Acquire) as u8 != INVALID) {
+        if !processor
+            .wait_until(|| ring.has_work() && header.load(Ordering::Acquire) as u8 != INVALID)
+        {
             return Ok(());
         }
         // SAFETY: as above.
@@ -69,7 +72,12 @@ pub(super) fn serve(processor: &Processor) -> Result<(), Error> {
     }
 }
 
-fn execute(processor: &Processor, unit: &mut ComputeUnit, address: u64, packet: [u64; 8]) -> Result<(), Error> {
+fn execute(
+    processor: &Processor,
+    unit: &mut ComputeUnit,
+    address: u64,
+    packet: [u64; 8],
+) -> Result<(), Error> {
     let value = |handle| signal(handle).map(|signal| signal.value.load(Ordering::Acquire));
     let dependencies = || packet[1..6].iter().filter_map(|&handle| value(handle));
     match packet[0].to_le_bytes() {
@@ -94,21 +102,39 @@ fn execute(processor: &Processor, unit: &mut ComputeUnit, address: u64, packet: 
 
 fn dispatch(processor: &Processor, unit: &mut ComputeUnit, address: u64) -> Result<(), Error> {
     let mut memory = processor.driver.memory.view();
+    memory.traffic = Some(Traffic::new(processor.driver, processor.gpu));
     let packet: DispatchPacket = memory.read(address)?;
-    let mut effect = || fault::effect(processor.gpu.render_minor, &mut memory, packet.descriptor);
-    // A hang lasts until the fault is taken away.
-    let mut struck = Ok(None);
-    processor.wait_until(|| {
-        struck = effect();
-        struck != Ok(Some(Effect::Hang))
-    });
-    let struck = struck?;
+    let struck = fault::effect(processor.gpu, &mut memory, packet.descriptor)?;
+    if struck == Some(Effect::Hang) {
+        processor.wait_until(|| !fault::still_hangs(processor.gpu));
+    }
     if struck == Some(Effect::Crash) {
         return Err(Error::Access("global", 0));
     }
     let started = Instant::now();
     unit.keep_code_of(CODE_GENERATION.load(Ordering::Acquire));
-    unit.run(&packet, address, memory, struck == Some(Effect::Wrong), &processor.stopped)?;
+    let faulty_byte = match struck {
+        Some(Effect::StuckBit(offset)) => processor
+            .driver
+            .memory
+            .vram_address(processor.gpu.id, offset),
+        _ => None,
+    };
+    let mut cells = processor.driver.memory.view();
+    let before = faulty_byte.map(|byte| cells.read::<u8>(byte)).transpose()?;
+    let cu_mask = lock(&processor.cu_mask).clone();
+    unit.run(
+        &packet,
+        address,
+        memory,
+        &cu_mask,
+        struck,
+        &processor.stopped,
+    )?;
+    if let Some((byte, before)) = faulty_byte.zip(before) {
+        let written: u8 = cells.read(byte)?;
+        cells.write(byte, written & !1 | before & 1)?;
+    }
     if struck == Some(Effect::Slow) {
         thread::sleep(4 * started.elapsed() + Duration::from_millis(20));
     }

@@ -53,24 +53,52 @@ impl Ring {
 
 pub struct Queue {
     stopped: Arc<AtomicBool>,
+    cu_mask: Arc<Mutex<Vec<u32>>>,
     thread: JoinHandle<()>,
 }
 
 impl Queue {
-    pub fn start(driver: &'static Driver, gpu: &'static Gpu, engine: Engine, ring: Ring) -> io::Result<Self> {
+    pub fn start(
+        driver: &'static Driver,
+        gpu: &'static Gpu,
+        engine: Engine,
+        ring: Ring,
+    ) -> io::Result<Self> {
         let stopped = Arc::new(AtomicBool::new(false));
-        let processor = Processor { driver, gpu, ring, stopped: Arc::clone(&stopped) };
-        let thread = thread::Builder::new().name(format!("renderD{}", gpu.render_minor)).spawn(move || {
-            let result = match engine {
-                Engine::Compute => aql::serve(&processor),
-                Engine::Copy => sdma::serve(&processor),
-            };
-            if let Err(error) = result {
-                let _ = writeln!(io::stderr(), "simulated {} (renderD{}): {error}", gpu.model.gfx, gpu.render_minor);
-                std::process::abort();
-            }
-        })?;
-        Ok(Self { stopped, thread })
+        let cu_mask = Arc::default();
+        let processor = Processor {
+            cu_mask: Arc::clone(&cu_mask),
+            driver,
+            gpu,
+            ring,
+            stopped: Arc::clone(&stopped),
+        };
+        let thread = thread::Builder::new()
+            .name(format!("renderD{}", gpu.render_minor))
+            .spawn(move || {
+                let result = match engine {
+                    Engine::Compute => aql::serve(&processor),
+                    Engine::Copy => sdma::serve(&processor),
+                };
+                if let Err(error) = result {
+                    let _ = writeln!(
+                        io::stderr(),
+                        "simulated {} (renderD{}): {error}",
+                        gpu.model.gfx,
+                        gpu.render_minor
+                    );
+                    std::process::abort();
+                }
+            })?;
+        Ok(Self {
+            stopped,
+            cu_mask,
+            thread,
+        })
+    }
+
+    pub fn set_cu_mask(&self, mask: &[u32]) {
+        *lock(&self.cu_mask) = mask.to_vec();
     }
 
     pub fn stop(self) {
@@ -86,6 +114,8 @@ struct Processor {
     gpu: &'static Gpu,
     ring: Ring,
     stopped: Arc<AtomicBool>,
+    /// A bit for each compute unit that it may use. Empty for all of them.
+    cu_mask: Arc<Mutex<Vec<u32>>>,
 }
 
 impl Processor {

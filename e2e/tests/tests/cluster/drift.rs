@@ -1,6 +1,6 @@
 //! Each drift reason, from its cause to a firing alert and back. `ResultsChanged` is in `gate.rs`.
 
-use rocm_cluster_tests::{Node, WholeCluster, query, run, until};
+use rocm_cluster_tests::{Node, WholeCluster, attempt, query, run, until};
 use serde_json::json;
 
 use crate::BUSYBOX;
@@ -38,7 +38,11 @@ fn a_lost_gpu_is_drift_and_keeps_its_labels() {
     node.open();
     let labels = node.labels();
     node.shell("cd /sys/class/kfd/kfd/topology; rm -r nodes/$(ls nodes | sort -n | tail -1)");
-    node.until_alert(DRIFT, r#"reason="DeviceLost", change=~"0000:25:00.0: present -> gone""#, true);
+    node.until_alert(
+        DRIFT,
+        r#"reason="DeviceLost", change=~"0000:25:00.0: present -> gone""#,
+        true,
+    );
     node.until_allocatable(1);
     assert_eq!(node.labels(), labels);
 
@@ -58,13 +62,20 @@ fn new_firmware_is_drift_until_acknowledged_and_an_uncorrectable_error_closes_on
         "echo 0x00000999 >{card}/fw_version/mec_fw_version; printf 'ue: 2\\nce: 0\\n' >{card}/ras/umc_err_count"
     ));
 
-    assert_eq!(node.until_closed("Unhealthy")["ids"], json!(["0000:65:00.0"]));
+    assert_eq!(
+        node.until_closed("Unhealthy")["ids"],
+        json!(["0000:65:00.0"])
+    );
     node.until_allocatable(3);
     node.until_event("0000:65:00.0: RAS counts 2 uncorrectable errors");
     let metric = r#"rocm_agent_gpu_offered{gpu="0000:65:00.0", verdict="Unhealthy"} == 0"#;
     until(metric, || query(metric), |series| !series.is_empty());
 
-    node.until_alert(DRIFT, r#"reason="FirmwareChanged", change=~"0000:65:00.0: mec .* -> mec 2457""#, true);
+    node.until_alert(
+        DRIFT,
+        r#"reason="FirmwareChanged", change=~"0000:65:00.0: mec .* -> mec 2457""#,
+        true,
+    );
     run("kubectl rocm acknowledge mi210");
     node.until_alert(DRIFT, "", false);
 
@@ -80,22 +91,20 @@ fn new_firmware_is_drift_until_acknowledged_and_an_uncorrectable_error_closes_on
 fn a_slow_gpu_and_old_evidence_are_drift() {
     let cluster = WholeCluster::take();
     let node = &cluster.radeon;
-    let retested = || {
-        let tested_at = |contract: &serde_json::Value| contract["spec"]["evidence"][0]["testedAt"].clone();
-        let before = tested_at(&node.contract());
-        node.retest();
-        node.until("new evidence", |contract| tested_at(contract) != before);
-    };
-    // The yardstick must come from a quiet machine, and a slow GPU's launches must take ten times as long.
-    retested();
-    cluster.helm("--set drift.slowdownPercent=18,drift.staleAfter=20s");
+    cluster.helm("--set drift.staleAfter=1s");
     node.until_alert(DRIFT, r#"reason="EvidenceStale""#, true);
-    run("kubectl rocm acknowledge radeon");
-    node.until_alert(DRIFT, "", false);
+    cluster.helm("--set drift.slowdownPercent=18");
+    node.until_alert(DRIFT, r#"reason="EvidenceStale""#, false);
 
-    node.set_fault(128, "slow empty");
-    retested();
-    node.until_alert(DRIFT, r#"reason="PerformanceMoved", change=~".*its own.*""#, true);
+    // A simulated GPU's speed is the host's, so it is the past that is made faster.
+    let speed_up_the_past = "kubectl get rocmcontract radeon -o json |
+        jq '.status.accepted.results[].rates.launchNs[] = 1' | kubectl replace --subresource status -f -";
+    until("the edit", || attempt(speed_up_the_past), Result::is_ok).ok();
+    node.until_alert(
+        DRIFT,
+        r#"reason="PerformanceMoved", change=~".*its own.*""#,
+        true,
+    );
     run("kubectl rocm acknowledge radeon");
     node.until_alert(DRIFT, r#"reason="PerformanceMoved""#, false);
 }

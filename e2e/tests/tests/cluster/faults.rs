@@ -1,6 +1,8 @@
 //! Faults. In each, no running pod dies, no closed GPU is handed out, no label flaps and nothing is forgotten.
 
-use rocm_cluster_tests::{Node, WholeCluster, apply, attempt, get, query, run, until, until_prints};
+use rocm_cluster_tests::{
+    Node, WholeCluster, apply, attempt, get, query, run, until, until_prints,
+};
 use serde_json::{Value, json};
 
 use crate::BUSYBOX;
@@ -28,8 +30,36 @@ fn watch_labels(node: &Node) -> impl Fn() {
 
 /// What the agent itself says of a GPU, for when the API server cannot be asked.
 fn until_agent_says(node: &Node, line: &str) {
-    let metrics = || node.attempt("nsenter -t $(pgrep -f '^rocm-device-plugin ') -n curl -s localhost:8080/metrics");
-    until(line, metrics, |text| text.as_ref().is_ok_and(|text| text.contains(line))).ok();
+    let metrics = || {
+        node.attempt(
+            "nsenter -t $(pgrep -f '^rocm-device-plugin ') -n curl -s localhost:8080/metrics",
+        )
+    };
+    until(line, metrics, |text| {
+        text.as_ref().is_ok_and(|text| text.contains(line))
+    })
+    .ok();
+}
+
+/// Gives the node's approval an end, and cuts the node off after it has heard of that and before it has come.
+fn cut_off_before_expiry(node: &Node) {
+    let name = node.name;
+    for seconds in [10, 30, 90] {
+        let end = run(&format!(
+            "ip link set {name} up
+             kubectl rocm approve node/{name} --reason test --yes --expires {seconds}s -o json 2>/dev/null | jq -r .spec.expiresAt"
+        ));
+        let has_heard = || node.attempt(&format!("grep -qF {end} {STATE}/state.json"));
+        until("the agent to keep the expiry", has_heard, Result::is_ok).ok();
+        if attempt(&format!(
+            "ip link set {name} down; (($(date +%s) < $(date +%s -d {end})))"
+        ))
+        .is_ok()
+        {
+            return;
+        }
+    }
+    panic!("every approval ended before the node was cut off");
 }
 
 fn replace_agent_pod(node: &Node) {
@@ -47,21 +77,34 @@ fn killing_everything_in_mid_probe_loses_nothing() {
     node.open();
     let job_lives = node.start_job(BUSYBOX);
     other.shell("e2e/rig/hardware radeon --driver-version 6.12.12");
-    let drift = other.until("drift", |contract| contract["status"]["drift"].is_array())["status"]["drift"].take();
+    let drift =
+        other.until("drift", |contract| contract["status"]["drift"].is_array())["status"]["drift"]
+            .take();
     let (reviews, labels_held) = (get("rocmreviews")["items"].take(), watch_labels(node));
 
     node.set_fault(136, "hang");
-    node.retest();
+    node.retest_gpu("0000:25:00.0");
     node.until_probing();
     // The API server dies under a stream of writes, and stays away while the agent and the operators restart.
     run("(while kubectl annotate --overwrite rocmcontract mi300x test=$RANDOM; do :; done) >/dev/null 2>&1 &
          sleep 1; touch /run/apiserver.stopped; kill -KILL $(cat /run/apiserver.pid); wait; pkill -KILL -x rocm-operator");
     node.kill_agent();
-    until_agent_says(node, r#"rocm_agent_gpu_offered{gpu="0000:05:00.0",verdict="Approved"} 1"#);
-    until_agent_says(node, r#"rocm_agent_kubelet_connected{resource="amd.com/gpu"} 1"#);
+    until_agent_says(
+        node,
+        r#"rocm_agent_gpu_offered{gpu="0000:05:00.0",node="mi300x",verdict="Approved"} 1"#,
+    );
+    until_agent_says(
+        node,
+        r#"rocm_agent_kubelet_connected{resource="amd.com/gpu"} 1"#,
+    );
     until_agent_says(node, r#"rocm_agent_ready{node="mi300x"} 0"#);
-    until_agent_says(other, r#"rocm_agent_gpu_offered{gpu="0000:03:00.0",verdict="Unreviewed"} 0"#);
+    until_agent_says(
+        other,
+        r#"rocm_agent_gpu_offered{gpu="0000:03:00.0",node="radeon",verdict="Unreviewed"} 0"#,
+    );
+    // A case that hangs until its deadline would be a lasting fault.
     node.clear_faults();
+    node.kill_agent();
 
     run("rm /run/apiserver.stopped");
     until_prints("kubectl get --raw /readyz", "ok");
@@ -74,19 +117,25 @@ fn killing_everything_in_mid_probe_loses_nothing() {
     labels_held();
     // A new leader writes again.
     other.approve("");
-    other.until("the drift to clear", |contract| contract["status"]["drift"].is_null());
+    other.until("the drift to clear", |contract| {
+        contract["status"]["drift"].is_null()
+    });
 }
 
 #[test]
 #[ignore = "needs the local cluster"]
-fn a_node_that_is_cut_off_closes_when_its_review_expires_and_a_recreated_node_keeps_its_job_and_drift() {
+fn a_node_that_is_cut_off_closes_when_its_review_expires_and_a_recreated_node_keeps_its_job_and_drift()
+ {
     let cluster = WholeCluster::take();
     let node = &cluster.mi300x;
     node.open();
     let job_lives = node.start_job(BUSYBOX);
     let labels_held = watch_labels(node);
-    run("kubectl rocm approve node/mi300x --reason test --yes --expires 12s; sleep 3; ip link set mi300x down");
-    until_agent_says(node, r#"rocm_agent_gpu_offered{gpu="0000:25:00.0",verdict="Expired"} 0"#);
+    cut_off_before_expiry(node);
+    until_agent_says(
+        node,
+        r#"rocm_agent_gpu_offered{gpu="0000:25:00.0",node="mi300x",verdict="Expired"} 0"#,
+    );
     run("ip link set mi300x up");
     node.until_closed("Expired");
     job_lives();
@@ -100,15 +149,26 @@ fn a_node_that_is_cut_off_closes_when_its_review_expires_and_a_recreated_node_ke
     let job_lives = node.start_as_job(&pod);
     node.shell("e2e/rig/hardware radeon --driver-version 6.12.12");
     node.until_closed("Untested");
-    let before = node.until("drift", |contract| contract["status"]["heldLabels"].is_array());
-    until("the new driver's label", || node.labels(), |labels| labels["rocmcontract.io/driver-version"] == "6.12.12");
+    // It fires after an hour, which the rules' own tests show.
+    let alert = r#"ALERTS{alertname="RocmGpuUntested", node="radeon"}"#;
+    until(alert, || query(alert), |series| !series.is_empty());
+    let before = node.until("drift", |contract| {
+        contract["status"]["heldLabels"].is_array()
+    });
+    until(
+        "the new driver's label",
+        || node.labels(),
+        |labels| labels["rocmcontract.io/driver-version"] == "6.12.12",
+    );
     let labels_held = watch_labels(node);
-    run("kubectl delete node radeon");
-    node.kill_kubelet();
+    node.recreate();
     let after = node.until("a new contract", |contract| {
         contract["metadata"]["uid"] != before["metadata"]["uid"] && contract["status"].is_object()
     });
-    assert_eq!(after["metadata"]["ownerReferences"][0]["uid"], get("node radeon")["metadata"]["uid"]);
+    assert_eq!(
+        after["metadata"]["ownerReferences"][0]["uid"],
+        get("node radeon")["metadata"]["uid"]
+    );
     assert_eq!(after["status"]["drift"], before["status"]["drift"]);
     job_lives();
     labels_held();
@@ -122,27 +182,40 @@ fn a_corrupt_state_file_forgets_no_failure_and_a_full_disk_hides_no_revocation()
     node.open();
     let job_lives = node.start_job(BUSYBOX);
     let labels_held = watch_labels(&node);
-    let (busy, set_faults) = (json!([node.exec("job", "echo $ROCM_CONTRACT_DEVICE_IDS")]), |fault| {
-        node.set_fault(128, fault);
-        node.set_fault(136, fault);
-    });
+    let (busy, set_faults) = (
+        json!([node.exec("job", "echo $ROCM_CONTRACT_DEVICE_IDS")]),
+        |fault| {
+            node.set_fault(128, fault);
+            node.set_fault(136, fault);
+        },
+    );
     set_faults("wrong case_int_divide");
     node.retest();
     let failed = node.until_closed("Failed");
     // No test ends now, so only the contract can tell the next agent of the failure.
     set_faults("hang");
     // The agent is stopped first, so that it cannot save over the damage.
-    node.shell(&format!("pkill -STOP -f '^rocm-device-plugin '; truncate -s 500 {STATE}/state.json"));
+    node.shell(&format!(
+        "pkill -STOP -f '^rocm-device-plugin '; truncate -s 500 {STATE}/state.json"
+    ));
     node.kill_agent();
-    node.until("the loss of the state", |contract| contract["spec"]["problems"][0]["reason"] == "StateUnreadable");
+    node.until("the loss of the state", |contract| {
+        contract["spec"]["problems"][0]["reason"] == "StateUnreadable"
+    });
     node.until_probing();
     let evidence = node.contract()["spec"]["evidence"].take();
-    assert_eq!((&evidence[0]["outcome"], &evidence[0]["ids"]), (&json!("Failed"), &failed["ids"]));
+    assert_eq!(
+        (&evidence[0]["outcome"], &evidence[0]["ids"]),
+        (&json!("Failed"), &failed["ids"])
+    );
     assert!(evidence[1].is_null(), "{evidence}");
     node.clear_faults();
     node.kill_agent();
-    let contract =
-        node.until("the idle GPU to be tested again", |contract| contract["status"]["summary"]["offered"] == 1);
+    until_agent_says(&node, r#"rocm_agent_ready{node="mi300x"} 1"#);
+    node.retest_gpu(failed["ids"][0].as_str().unwrap());
+    let contract = node.until("the idle GPU to be tested again", |contract| {
+        contract["status"]["summary"]["offered"] == 1
+    });
     assert_eq!(contract["spec"]["closed"][0]["ids"], busy);
     labels_held();
 
@@ -150,12 +223,18 @@ fn a_corrupt_state_file_forgets_no_failure_and_a_full_disk_hides_no_revocation()
     replace_agent_pod(&node);
     until_agent_says(&node, r#"rocm_agent_ready{node="mi300x"} 1"#);
     run("kubectl rocm revoke node/mi300x --reason test --yes");
-    let contract =
-        node.until("the failed write", |contract| contract["spec"]["problems"].to_string().contains("StateNotSaved"));
+    let contract = node.until("the failed write", |contract| {
+        contract["spec"]["problems"]
+            .to_string()
+            .contains("StateNotSaved")
+    });
     let stale_file_is_gone = node.attempt(&format!("test ! -e {STATE}/state.json"));
     node.shell(&format!("umount --lazy {STATE}"));
     replace_agent_pod(&node);
-    assert!(contract["spec"]["offered"].is_null() && stale_file_is_gone.is_ok(), "{contract}");
+    assert!(
+        contract["spec"]["offered"].is_null() && stale_file_is_gone.is_ok(),
+        "{contract}"
+    );
     job_lives();
 }
 
@@ -169,7 +248,10 @@ fn a_hung_or_crashing_case_fails_and_the_rest_run() {
     node.retest();
     node.until_allocatable(2);
     for found in node.contract()["spec"]["evidence"].as_array().unwrap() {
-        assert!(found["conformance"]["passed"].as_u64().unwrap() > 100, "{found}");
+        assert!(
+            found["conformance"]["passed"].as_u64().unwrap() > 100,
+            "{found}"
+        );
     }
 }
 
@@ -183,14 +265,23 @@ fn a_malformed_or_oversized_resource_stops_no_watch() {
     spec["evidence"][0]["testedAt"] = json!("9999-12-31T23:59:59-23:00");
     apply(&contract("malformed", spec), "--server-side").unwrap();
     apply(
-        &contract("oversized", json!({"problems": [{"reason": "Large", "message": "x".repeat(1 << 20)}]})),
+        &contract(
+            "oversized",
+            json!({"problems": [{"reason": "Large", "message": "x".repeat(1 << 20)}]}),
+        ),
         "--server-side",
     )
     .unwrap();
     let unreadable = r#"rocm_operator_unreadable_objects{kind="RocmContract"} == 1"#;
-    until(unreadable, || query(unreadable), |series| !series.is_empty());
+    until(
+        unreadable,
+        || query(unreadable),
+        |series| !series.is_empty(),
+    );
     node.open();
-    node.until("the status", |contract| contract["status"]["summary"]["verdict"] == "Approved");
+    node.until("the status", |contract| {
+        contract["status"]["summary"]["verdict"] == "Approved"
+    });
     assert!(attempt("kubectl rocm status").is_ok());
     run("kubectl delete rocmcontract malformed oversized");
 }

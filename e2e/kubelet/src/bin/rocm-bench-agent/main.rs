@@ -1,5 +1,6 @@
 //! Measures the agent, and a peer beside it, on 64 generated partitions. `e2e/bench-agent` gives it a cluster.
 
+mod dra;
 mod placement;
 mod usage;
 
@@ -46,8 +47,9 @@ struct Figures {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
-    let machine = Machine::with(&rocm_hardware::Node::profile("mi300x8-cpx").context("no such profile")?)?;
-    machine.install_rocm()?;
+    let hardware = rocm_hardware::Node::profile("mi300x8-cpx").context("no such profile")?;
+    let machine = Machine::with(&hardware)?;
+    machine.install_rocm(&std::env::current_exe()?.with_file_name("rocm-stand-in-probe"))?;
     let mut commands = vec![machine.agent(&options.agent)];
     commands[0].args(["--node-name", &options.node_name, "--listen=127.0.0.1:0"]);
     commands.extend(options.peer.as_deref().map(|peer| machine.command(peer)));
@@ -60,9 +62,15 @@ fn main() -> anyhow::Result<()> {
         if figures.is_empty() {
             approve(&options.node_name).with_context(|| plugin.log())?;
         }
-        kubelet.wait_for(RESOURCE, |list| list.healthy().len() == PARTITIONS).with_context(|| plugin.log())?;
+        kubelet
+            .wait_for(RESOURCE, |list| list.healthy().len() == PARTITIONS)
+            .with_context(|| plugin.log())?;
         let idle = Usage::over(&plugin, Duration::from_secs(options.idle_seconds))?;
-        figures.push(Figures { starts: Vec::new(), answers: requests.put_to(&kubelet)?, idle });
+        figures.push(Figures {
+            starts: Vec::new(),
+            answers: requests.put_to(&kubelet)?,
+            idle,
+        });
         plugin.stop()?;
     }
     // Starts alternate, so that both meet the same load.
@@ -70,11 +78,18 @@ fn main() -> anyhow::Result<()> {
         for (command, figures) in commands.iter_mut().zip(&mut figures) {
             let (kubelet, plugin) = start(&machine, command)?;
             let list = kubelet.first_list(RESOURCE).with_context(|| plugin.log())?;
-            ensure!(list.healthy().len() == PARTITIONS, "the first list has {} healthy devices", list.healthy().len());
+            ensure!(
+                list.healthy().len() == PARTITIONS,
+                "the first list has {} healthy devices",
+                list.healthy().len()
+            );
             figures.starts.push(list.received_at - plugin.started_at);
         }
     }
-    Ok(io::stdout().write_all(table(&figures[0], figures.get(1), &fs::read_to_string("/proc/loadavg")?).as_bytes())?)
+    let under_dra = dra::measure(&options, &machine, &hardware)?;
+    let load = fs::read_to_string("/proc/loadavg")?;
+    let tables = table(&figures[0], figures.get(1), &load) + &under_dra;
+    Ok(io::stdout().write_all(tables.as_bytes())?)
 }
 
 fn start(machine: &Machine, command: &mut Command) -> anyhow::Result<(Kubelet, Plugin)> {
@@ -84,7 +99,9 @@ fn start(machine: &Machine, command: &mut Command) -> anyhow::Result<(Kubelet, P
 fn approve(node: &str) -> anyhow::Result<()> {
     let mut approve = Command::new("kubectl-rocm");
     approve.args(["approve", &format!("node/{node}"), "--reason", "benchmark"]);
-    eventually("evidence to approve", || approve.output().ok()?.status.success().then_some(()))
+    eventually("evidence to approve", || {
+        approve.output().ok()?.status.success().then_some(())
+    })
 }
 
 fn median(times: &[Duration]) -> Duration {
@@ -96,30 +113,86 @@ fn median(times: &[Duration]) -> Duration {
 fn table(ours: &Figures, peer: Option<&Figures>, load: &str) -> String {
     let milliseconds = |time: Duration| time.as_secs_f64() * 1000.0;
     let start = |of: &Figures| milliseconds(median(&of.starts));
-    let slowest = |of: &Figures| milliseconds(of.answers.iter().map(|answer| answer.time).max().unwrap_or_default());
-    let row = |name: &str, unit: &str, read: &dyn Fn(&Figures) -> f64, target: &str, is_met: Option<bool>| {
+    let slowest = |of: &Figures| {
+        milliseconds(
+            of.answers
+                .iter()
+                .map(|answer| answer.time)
+                .max()
+                .unwrap_or_default(),
+        )
+    };
+    let row = |name: &str,
+               unit: &str,
+               read: &dyn Fn(&Figures) -> f64,
+               target: &str,
+               is_met: Option<bool>| {
         let beside = |peer| format!("{:.2} {unit} | {:.4}", read(peer), read(ours) / read(peer));
-        let verdict = is_met.map_or("needs a peer", |is_met| if is_met { "met" } else { "MISSED" });
+        let verdict = is_met.map_or(
+            "needs a peer",
+            |is_met| if is_met { "met" } else { "MISSED" },
+        );
         let beside = peer.map_or("| ".to_owned(), beside);
-        format!("| {name} | {:.2} {unit} | {beside} | {target}: {verdict} |", read(ours))
+        format!(
+            "| {name} | {:.2} {unit} | {beside} | {target}: {verdict} |",
+            read(ours)
+        )
     };
     let quarter = peer.map(|peer| start(ours) <= start(peer) / 4.0);
     let mut lines = vec![
         "| On 64 partitions | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|".to_owned(),
-        row("Start to first device list", "ms", &start, "a quarter or less", quarter),
-        row("Slowest preferred allocation", "ms", &slowest, "under 1 ms", Some(slowest(ours) < 1.0)),
-        row("Idle memory", "MiB", &|of| of.idle.resident_mib, "15 MiB or less", Some(ours.idle.resident_mib <= 15.0)),
-        row("Idle CPU", "millicores", &|of| of.idle.millicores, "under 2", Some(ours.idle.millicores < 2.0)),
+        row(
+            "Start to first device list",
+            "ms",
+            &start,
+            "a quarter or less",
+            quarter,
+        ),
+        row(
+            "Slowest preferred allocation",
+            "ms",
+            &slowest,
+            "under 1 ms",
+            Some(slowest(ours) < 1.0),
+        ),
+        row(
+            "Idle memory",
+            "MiB",
+            &|of| of.idle.resident_mib,
+            "15 MiB or less",
+            Some(ours.idle.resident_mib <= 15.0),
+        ),
+        row(
+            "Idle CPU",
+            "millicores",
+            &|of| of.idle.millicores,
+            "twice the peer's or less",
+            peer.map(|peer| ours.idle.millicores <= 2.0 * peer.idle.millicores),
+        ),
         String::new(),
     ];
     if let Some(peer) = peer {
         let pairs = || ours.answers.iter().zip(&peer.answers);
         let worse = pairs().filter(|(ours, peer)| ours.cost > peer.cost).count();
         let better = pairs().filter(|(ours, peer)| ours.cost < peer.cost).count();
-        lines.push(format!("By AMD's weights, {worse} of our {} sets are worse and {better} better.", pairs().count()));
+        lines.push(format!(
+            "By AMD's weights, {worse} of our {} sets are worse and {better} better.",
+            pairs().count()
+        ));
     }
-    let slowest_call = ours.answers.iter().map(|answer| answer.slowest_call).max().unwrap_or_default();
-    lines.push(format!("Times are medians. Our slowest single call took {:.2} ms.", milliseconds(slowest_call)));
-    lines.push(format!("Load average at the end: {}\n", load.split(' ').take(3).collect::<Vec<_>>().join(" ")));
+    let slowest_call = ours
+        .answers
+        .iter()
+        .map(|answer| answer.slowest_call)
+        .max()
+        .unwrap_or_default();
+    lines.push(format!(
+        "Times are medians. Our slowest single call took {:.2} ms.",
+        milliseconds(slowest_call)
+    ));
+    lines.push(format!(
+        "Load average at the end: {}\n",
+        load.split(' ').take(3).collect::<Vec<_>>().join(" ")
+    ));
     lines.join("\n")
 }

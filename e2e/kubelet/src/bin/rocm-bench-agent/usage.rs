@@ -23,10 +23,20 @@ impl Usage {
         thread::sleep(SETTLE);
         let (since, ticks_before) = (Instant::now(), ticks(plugin)?);
         thread::sleep(period);
-        let millicores = (ticks(plugin)? - ticks_before) * TICK_MILLISECONDS / since.elapsed().as_secs_f64();
+        let millicores =
+            (ticks(plugin)? - ticks_before) * TICK_MILLISECONDS / since.elapsed().as_secs_f64();
         let status = fs::read_to_string(plugin.process().join("status"))?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-        Ok(Self { resident_mib: resident.context("the plugin has ended")?.trim().parse::<f64>()? / 1024.0, millicores })
+        let resident = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+        Ok(Self {
+            resident_mib: resident
+                .context("the plugin has ended")?
+                .trim()
+                .parse::<f64>()?
+                / 1024.0,
+            millicores,
+        })
     }
 }
 
@@ -34,5 +44,10 @@ impl Usage {
 fn ticks(plugin: &Plugin) -> anyhow::Result<f64> {
     let stat = fs::read_to_string(plugin.process().join("stat"))?;
     let after_name = stat.rsplit(") ").next().unwrap_or_default();
-    Ok(after_name.split(' ').skip(11).take(4).map(str::parse::<f64>).sum::<Result<_, _>>()?)
+    Ok(after_name
+        .split(' ')
+        .skip(11)
+        .take(4)
+        .map(str::parse::<f64>)
+        .sum::<Result<_, _>>()?)
 }

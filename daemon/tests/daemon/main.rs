@@ -1,0 +1,5 @@
+#![allow(clippy::unwrap_used)]
+
+mod listen;
+mod metrics;
+mod reviews;
