@@ -99,6 +99,9 @@ impl Node {
                 contract["status"]["drift"].is_null()
             });
         }
+        // The scheduler learns of closed GPUs seconds after the contract does. Until then it would send a pod here for
+        // the kubelet to fail, and the last test's count would pass for this one's.
+        self.until_allocatable(0);
         // A probe that is left from the last test would meet this one's faults.
         let probes = || self.attempt("pgrep -f 'qualif[y] --dir'");
         until("the last probe to end", probes, Result::is_err).ok();
@@ -234,13 +237,28 @@ impl Node {
         .ok();
     }
 
-    /// Kills the agent's process, and waits until another has taken its place.
+    /// Waits for a line among the agent's metrics, which can be read while the API server cannot.
+    #[track_caller]
+    pub fn until_agent_says(&self, line: &str) {
+        let metrics = || {
+            self.attempt(
+                "nsenter -t $(pgrep -f '^rocm-device-plugin ') -n curl -s localhost:8080/metrics",
+            )
+        };
+        until(line, metrics, |text| {
+            text.as_ref().is_ok_and(|text| text.contains(line))
+        })
+        .ok();
+    }
+
+    /// Kills the agent's process, and waits until the kubelet reads the device list of the next.
     #[track_caller]
     pub fn kill_agent(&self) {
         let agent = || self.attempt("pgrep -f '^rocm-device-plugin '");
         let old = until("the agent", agent, Result::is_ok);
         self.shell("pkill -KILL -f '^rocm-device-plugin '");
         until("a new agent", agent, |new| new.is_ok() && *new != old).ok();
+        self.until_agent_says(r#"rocm_agent_kubelet_connected{resource="amd.com/gpu"} 1"#);
     }
 
     /// Deletes the Node, registers it again with the kubelet's own labels and status, and restarts the kubelet.

@@ -109,9 +109,9 @@ fn examples_apply_and_only_the_agent_needs_more_than_the_restricted_level() {
     node.declare("restricted", serde_json::json!({"image": image}));
     let probe_pods = "kubectl -n rocm-contract get pods -l app.kubernetes.io/component=probe --field-selector spec.nodeName=radeon";
     until_prints(probe_pods, "Running");
-    let warnings = run(
-        "kubectl label --dry-run=server --overwrite namespace rocm-contract pod-security.kubernetes.io/enforce=restricted",
-    );
+    // Tests on the other nodes may be replacing their agents' pods.
+    let restrict = "kubectl label --dry-run=server --overwrite namespace rocm-contract pod-security.kubernetes.io/enforce=restricted";
+    let warnings = until_prints(restrict, "(and 2 other pods)");
     run(
         "kubectl drain radeon --pod-selector app.kubernetes.io/component=probe --dry-run=server; kubectl cordon radeon",
     );
@@ -123,9 +123,7 @@ fn examples_apply_and_only_the_agent_needs_more_than_the_restricted_level() {
         .filter(|line| line.starts_with("Warning: rocm-"))
         .collect();
     assert!(
-        violations.len() == 1
-            && violations[0].contains("rocm-contract-agent-")
-            && violations[0].contains("(and 2 other pods)"),
+        violations.len() == 1 && violations[0].contains("rocm-contract-agent-"),
         "{warnings}"
     );
     assert!(

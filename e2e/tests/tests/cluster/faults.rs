@@ -28,19 +28,6 @@ fn watch_labels(node: &Node) -> impl Fn() {
     }
 }
 
-/// What the agent itself says of a GPU, for when the API server cannot be asked.
-fn until_agent_says(node: &Node, line: &str) {
-    let metrics = || {
-        node.attempt(
-            "nsenter -t $(pgrep -f '^rocm-device-plugin ') -n curl -s localhost:8080/metrics",
-        )
-    };
-    until(line, metrics, |text| {
-        text.as_ref().is_ok_and(|text| text.contains(line))
-    })
-    .ok();
-}
-
 /// Gives the node's approval an end, and cuts the node off after it has heard of that and before it has come.
 fn cut_off_before_expiry(node: &Node) {
     let name = node.name;
@@ -89,17 +76,11 @@ fn killing_everything_in_mid_probe_loses_nothing() {
     run("(while kubectl annotate --overwrite rocmcontract mi300x test=$RANDOM; do :; done) >/dev/null 2>&1 &
          sleep 1; touch /run/apiserver.stopped; kill -KILL $(cat /run/apiserver.pid); wait; pkill -KILL -x rocm-operator");
     node.kill_agent();
-    until_agent_says(
-        node,
+    node.until_agent_says(
         r#"rocm_agent_gpu_offered{gpu="0000:05:00.0",node="mi300x",verdict="Approved"} 1"#,
     );
-    until_agent_says(
-        node,
-        r#"rocm_agent_kubelet_connected{resource="amd.com/gpu"} 1"#,
-    );
-    until_agent_says(node, r#"rocm_agent_ready{node="mi300x"} 0"#);
-    until_agent_says(
-        other,
+    node.until_agent_says(r#"rocm_agent_ready{node="mi300x"} 0"#);
+    other.until_agent_says(
         r#"rocm_agent_gpu_offered{gpu="0000:03:00.0",node="radeon",verdict="Unreviewed"} 0"#,
     );
     // A case that hangs until its deadline would be a lasting fault.
@@ -132,8 +113,7 @@ fn a_node_that_is_cut_off_closes_when_its_review_expires_and_a_recreated_node_ke
     let job_lives = node.start_job(BUSYBOX);
     let labels_held = watch_labels(node);
     cut_off_before_expiry(node);
-    until_agent_says(
-        node,
+    node.until_agent_says(
         r#"rocm_agent_gpu_offered{gpu="0000:25:00.0",node="mi300x",verdict="Expired"} 0"#,
     );
     run("ip link set mi300x up");
@@ -211,7 +191,7 @@ fn a_corrupt_state_file_forgets_no_failure_and_a_full_disk_hides_no_revocation()
     assert!(evidence[1].is_null(), "{evidence}");
     node.clear_faults();
     node.kill_agent();
-    until_agent_says(&node, r#"rocm_agent_ready{node="mi300x"} 1"#);
+    node.until_agent_says(r#"rocm_agent_ready{node="mi300x"} 1"#);
     node.retest_gpu(failed["ids"][0].as_str().unwrap());
     let contract = node.until("the idle GPU to be tested again", |contract| {
         contract["status"]["summary"]["offered"] == 1
@@ -221,7 +201,7 @@ fn a_corrupt_state_file_forgets_no_failure_and_a_full_disk_hides_no_revocation()
 
     node.shell(&format!("cp {STATE}/state.json /run/; mount -t tmpfs -o size=64k tmpfs {STATE}; cp /run/state.json {STATE}/; cat /dev/zero >{STATE}/filler || true"));
     replace_agent_pod(&node);
-    until_agent_says(&node, r#"rocm_agent_ready{node="mi300x"} 1"#);
+    node.until_agent_says(r#"rocm_agent_ready{node="mi300x"} 1"#);
     run("kubectl rocm revoke node/mi300x --reason test --yes");
     let contract = node.until("the failed write", |contract| {
         contract["spec"]["problems"]
@@ -246,8 +226,14 @@ fn a_hung_or_crashing_case_fails_and_the_rest_run() {
     node.set_fault(128, "hang case_int_divide_constant");
     node.set_fault(129, "crash case_int_divide_constant");
     node.retest();
+    let contract = node.until("both GPUs to fail", |contract| {
+        let closed = contract["spec"]["closed"].as_array().into_iter().flatten();
+        let failed = closed.filter(|closed| closed["reason"] == "Failed");
+        let ids = failed.filter_map(|closed| closed["ids"].as_array());
+        ids.flatten().count() == 2
+    });
     node.until_allocatable(2);
-    for found in node.contract()["spec"]["evidence"].as_array().unwrap() {
+    for found in contract["spec"]["evidence"].as_array().unwrap() {
         assert!(
             found["conformance"]["passed"].as_u64().unwrap() > 100,
             "{found}"

@@ -182,10 +182,10 @@ fn a_pod_from_a_lenient_time_is_listed_and_left_alone_and_its_container_restarts
         Result::is_err,
     )
     .ok();
-    let findings = run(
+    until_prints(
         r#"kubectl rocm status -o json | jq '.findings[] | select(.reason == "WouldBeRefused") | .about'"#,
+        "radeon/pod/job",
     );
-    assert!(findings.contains("radeon/pod/job"), "{findings}");
     // The container may end before the command has been answered.
     attempt("kubectl -n radeon exec job -- touch /tmp/end").ok();
     until(

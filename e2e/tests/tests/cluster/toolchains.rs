@@ -225,12 +225,9 @@ fn an_image_that_cannot_be_probed_is_inconclusive_and_closes_nothing() {
         "radeon: ErrImageNeverPull",
     );
     assert_eq!(node.contract()["status"]["summary"]["offered"], 1);
-    assert!(
-        run("kubectl rocm matrix")
-            .lines()
-            .any(|row| row.contains(&absent)
-                && row.contains("gfx1101")
-                && row.contains("Untested"))
+    until_prints(
+        &format!("kubectl rocm matrix | grep {absent} | grep gfx1101"),
+        "Untested",
     );
 }
 
