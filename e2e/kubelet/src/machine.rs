@@ -135,7 +135,11 @@ impl Plugin {
 
     /// The process's folder under `/proc`.
     pub fn process(&self) -> PathBuf {
-        format!("/proc/{}", self.child.id()).into()
+        format!("/proc/{}", self.pid()).into()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn log(&self) -> String {

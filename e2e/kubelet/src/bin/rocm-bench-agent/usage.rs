@@ -5,13 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rocm_kubelet::Plugin;
 
 /// The work that follows a start is over by then.
 const SETTLE: Duration = Duration::from_secs(3);
-/// The unit of `/proc/PID/stat`.
-const TICK_MILLISECONDS: f64 = 10.0;
 
 pub struct Usage {
     pub resident_mib: f64,
@@ -21,10 +19,10 @@ pub struct Usage {
 impl Usage {
     pub fn over(plugin: &Plugin, period: Duration) -> anyhow::Result<Self> {
         thread::sleep(SETTLE);
-        let (since, ticks_before) = (Instant::now(), ticks(plugin)?);
+        let (since, before) = (Instant::now(), cpu_time(plugin)?);
         thread::sleep(period);
-        let millicores =
-            (ticks(plugin)? - ticks_before) * TICK_MILLISECONDS / since.elapsed().as_secs_f64();
+        let used = cpu_time(plugin)?.saturating_sub(before);
+        let millicores = 1000.0 * used.div_duration_f64(since.elapsed());
         let status = fs::read_to_string(plugin.process().join("status"))?;
         let resident = status
             .lines()
@@ -40,14 +38,19 @@ impl Usage {
     }
 }
 
-/// User and system time, of the process and of its children that have ended.
-fn ticks(plugin: &Plugin) -> anyhow::Result<f64> {
-    let stat = fs::read_to_string(plugin.process().join("stat"))?;
-    let after_name = stat.rsplit(") ").next().unwrap_or_default();
-    Ok(after_name
-        .split(' ')
-        .skip(11)
-        .take(4)
-        .map(str::parse::<f64>)
-        .sum::<Result<_, _>>()?)
+/// Of all its threads. `/proc` counts in steps of 10 ms, and an idle plugin uses only a few of those in a minute.
+#[allow(unsafe_code)]
+fn cpu_time(plugin: &Plugin) -> anyhow::Result<Duration> {
+    let pid = plugin.pid().try_into()?;
+    let (mut clock, mut time) = (0, libc::timespec::default());
+    // SAFETY: each call writes only to the local that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid, &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    ensure!(is_read, "the plugin has ended");
+    Ok(Duration::new(
+        time.tv_sec.try_into()?,
+        time.tv_nsec.try_into()?,
+    ))
 }
