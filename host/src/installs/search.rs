@@ -115,10 +115,17 @@ pub fn find(
     root: &(impl Files + ?Sized),
     named: &[NamedPath],
 ) -> Result<Option<Install>, DiscoveryError> {
-    usable(
-        named,
-        read_all(&root, named, &system_places(&NodePath::root(&root)))?,
-    )
+    let places = system_places(&NodePath::root(&root));
+    let mut installs = Vec::new();
+    for install in read_in_turn(&root, named, &places)? {
+        let is_runnable = install.is_runnable();
+        installs.push(install);
+        // No later one would be chosen, and the agent asks every few seconds.
+        if is_runnable {
+            break;
+        }
+    }
+    usable(named, installs)
 }
 
 /// The one to run, among the installs that `named` led to.
@@ -144,7 +151,7 @@ pub fn discover(
         .iter()
         .filter_map(|prefix| package_under(&top.resolve(prefix)?));
     places.extend(packages.map(|package| package.on_node()));
-    read_all(&root, named, &places)
+    Ok(read_in_turn(&root, named, &places)?.collect())
 }
 
 /// The first named path is the one that is meant. No other install may stand in for it.
@@ -186,30 +193,31 @@ fn package_under<'a>(prefix: &NodePath<'a>) -> Option<NodePath<'a>> {
         .find_map(wheels::package_in)
 }
 
-fn read_all(
+/// Every named path is read at once, since a bad one is an error. A place is read only when its turn comes.
+fn read_in_turn(
     root: &dyn Files,
     named: &[NamedPath],
     places: &[PathBuf],
-) -> Result<Vec<Install>, DiscoveryError> {
+) -> Result<impl Iterator<Item = Install>, DiscoveryError> {
     if named.len() + places.len() > MAX_INSTALLS {
         return Err(DiscoveryError::TooMany(named.len() + places.len()));
     }
-    let mut installs = named
+    let at_named = named
         .iter()
         .map(|named| at(root, named))
         .collect::<Result<Vec<_>, _>>()?;
-    installs.extend(places.iter().filter_map(|path| {
+    let at_places = places.iter().filter_map(move |path| {
         Some(Install {
             found_by: path.display().to_string(),
             ..read(&NodePath::root(root).resolve(path)?)?
         })
-    }));
+    });
     let (mut paths, mut library_dirs) = (BTreeSet::new(), BTreeSet::new());
-    installs.retain(|install| {
+    let is_new = move |install: &Install| {
         let library_dir = install.library_dir.clone();
         paths.insert(install.path.clone()) && library_dir.is_none_or(|dir| library_dirs.insert(dir))
-    });
-    Ok(installs)
+    };
+    Ok(at_named.into_iter().chain(at_places).filter(is_new))
 }
 
 fn system_places(root: &NodePath) -> Vec<PathBuf> {
