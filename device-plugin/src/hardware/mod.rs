@@ -32,7 +32,7 @@ const GLANCE_PACE: Duration = Duration::from_secs(5);
 /// Counters are read a little after a look, so that one thread does for both.
 const COUNTERS_LAG: Duration = Duration::from_millis(200);
 const PULSES_PER_DETAILS: u32 = 2;
-const PULSES_PER_VITALS: u32 = 3;
+const PULSES_PER_VITALS: u32 = 6;
 const PULSES_PER_EVERYTHING: u32 = 60;
 /// A look that takes longer is stuck on a GPU that is being reset.
 const LOOK_DEADLINE: Duration = Duration::from_secs(10);

@@ -88,3 +88,20 @@ fn a_narrow_link_and_a_reset_are_warnings_and_metrics_that_name_the_node() {
         serves(&agent, "/metrics", line);
     }
 }
+
+#[test]
+fn a_link_that_leaves_the_topology_is_a_warning() {
+    let cluster = Cluster::on("mi210");
+    let _agent = cluster.agent("");
+    cluster.spec("the links", |spec| spec["xgmiPeers"] == 1);
+
+    let topology = cluster.rig.machine.path("sys/class/kfd/kfd/topology");
+    fs::remove_dir_all(topology.join("nodes/1/io_links")).unwrap();
+    fs::write(topology.join("generation_id"), "100\n").unwrap();
+    let spec = cluster.spec("a warning", |spec| spec["warnings"].is_array());
+    let warning = &spec["warnings"][0];
+    assert_eq!(
+        [&warning["reason"], &warning["address"]],
+        ["XgmiDegraded", FIRST]
+    );
+}

@@ -47,6 +47,7 @@ fn wear_out(node: &Node, gpu: &str, kfd_node: u32) {
           echo 'TOTAL_ERR_NONFATAL 2' >aer_dev_nonfatal
           echo 115000 | tee hwmon/hwmon*/temp2_input
           sed -i 's/^type 11$/type 2/' {TOPOLOGY}/nodes/{kfd_node}/io_links/*/properties
+          date +%s%N >{TOPOLOGY}/generation_id
           echo '6,1,1000000,-;amdgpu {gpu}: amdgpu: GPU reset(1) succeeded!' >>/dev/kmsg"
     ));
 }
