@@ -129,6 +129,16 @@ impl Node {
         fetch(&format!("/api/v1/nodes/{}", self.name))["metadata"]["labels"].take()
     }
 
+    /// Returns all the labels that the node then has.
+    #[track_caller]
+    pub fn until_label(&self, key: &str, value: &str) -> Value {
+        until(
+            &format!("{key}={value} on {}", self.name),
+            || self.labels(),
+            |labels| labels[key] == value,
+        )
+    }
+
     #[track_caller]
     pub fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
         let seen = until(

@@ -36,11 +36,7 @@ fn a_driver_change_is_drift_until_it_is_approved_or_undone() {
 fn a_lost_gpu_is_drift_and_keeps_its_labels() {
     let node = Node::take("mi300x");
     node.open();
-    let labels = until(
-        "the operator to label the approval",
-        || node.labels(),
-        |labels| labels["rocmcontract.io/reviewed"] == "true",
-    );
+    let labels = node.until_label("rocmcontract.io/reviewed", "true");
     node.shell("cd /sys/class/kfd/kfd/topology; rm -r nodes/$(ls nodes | sort -n | tail -1)");
     node.until_alert(
         DRIFT,

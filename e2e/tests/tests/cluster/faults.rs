@@ -135,11 +135,7 @@ fn a_node_that_is_cut_off_closes_when_its_review_expires_and_a_recreated_node_ke
     let before = node.until("drift", |contract| {
         contract["status"]["heldLabels"].is_array()
     });
-    until(
-        "the new driver's label",
-        || node.labels(),
-        |labels| labels["rocmcontract.io/driver-version"] == "6.12.12",
-    );
+    node.until_label("rocmcontract.io/driver-version", "6.12.12");
     let labels_held = watch_labels(node);
     node.recreate();
     let after = node.until("a new contract", |contract| {
@@ -203,10 +199,11 @@ fn a_corrupt_state_file_forgets_no_failure_and_a_full_disk_hides_no_revocation()
     replace_agent_pod(&node);
     node.until_agent_says(r#"rocm_agent_ready{node="mi300x"} 1"#);
     run("kubectl rocm revoke node/mi300x --reason test --yes");
-    let contract = node.until("the failed write", |contract| {
-        contract["spec"]["problems"]
-            .to_string()
-            .contains("StateNotSaved")
+    // A write may already have failed before the revocation.
+    let contract = node.until("the revocation and a failed write", |contract| {
+        let spec = &contract["spec"];
+        spec["closed"].to_string().contains("Revoked")
+            && spec["problems"].to_string().contains("StateNotSaved")
     });
     let stale_file_is_gone = node.attempt(&format!("test ! -e {STATE}/state.json"));
     node.shell(&format!("umount --lazy {STATE}"));

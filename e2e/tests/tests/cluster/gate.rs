@@ -81,7 +81,7 @@ fn a_failed_case_needs_a_waiver_and_an_approval_ends_on_time() {
     node.until("the waiver to approve the drift", |contract| {
         contract["status"]["drift"].is_null()
     });
-    assert_eq!(node.labels()["rocmcontract.io/reviewed"], "true");
+    node.until_label("rocmcontract.io/reviewed", "true");
 
     node.approve("--expires 5s");
     node.until_allocatable(0);

@@ -39,10 +39,7 @@ fn partitions_are_a_new_platform_and_each_is_a_device() {
     });
     node.approve("");
     node.until_allocatable(4);
-    assert_eq!(
-        node.labels()["amd.com/gpu.compute-memory-partition"],
-        "dpx_nps1"
-    );
+    node.until_label("amd.com/gpu.compute-memory-partition", "dpx_nps1");
 
     node.only_warn();
     node.start(&node.pod("halves", &node.rocm_image("6.3.3", "plain"), 2));

@@ -166,11 +166,7 @@ fn two_people_approve_a_new_driver_and_the_job_that_was_queued_starts() {
     let name = queued["metadata"]["name"].as_str().unwrap();
 
     node.shell("e2e/rig/hardware radeon --driver-version 6.12.12");
-    until(
-        "the new driver's label",
-        || node.labels(),
-        |labels| labels["rocmcontract.io/driver-version"] == "6.12.12",
-    );
+    node.until_label("rocmcontract.io/driver-version", "6.12.12");
     run("kubectl uncordon radeon");
     until_prints(
         &format!("kubectl -n radeon events --for pod/{name}"),

@@ -44,7 +44,7 @@ fn a_node_with_no_rocm_is_qualified_by_a_probe_pod_and_a_moved_tag_closes_nothin
         "kubectl -n rocm-contract get pods -l app.kubernetes.io/component=probe --field-selector spec.nodeName=mi300x",
         "No resources",
     );
-    assert_eq!(node.labels()["rocmcontract.io/hip-version"], HIP_6_3);
+    node.until_label("rocmcontract.io/hip-version", HIP_6_3);
     assert!(
         node.shell(&format!(
             "rocm-probe verify /var/lib/rocm-contract/records/{toolchain}/0000:05:00.0.json"
@@ -177,11 +177,7 @@ fn a_revocation_and_a_driver_change_spare_a_steered_pod_through_kubelet_restarts
         contract["status"]["heldLabels"] == json!([PLATFORM])
             && contract["status"]["heldLabelMisleads"] == true
     });
-    until(
-        "the other labels to move",
-        || node.labels(),
-        |labels| labels["rocmcontract.io/driver-version"] == "6.12.12",
-    );
+    node.until_label("rocmcontract.io/driver-version", "6.12.12");
     node.kill_kubelet();
     job_lives();
     assert_eq!(node.labels()[PLATFORM], platform);

@@ -22,15 +22,15 @@ fn a_bad_link_keeps_its_gpus_out_of_one_pod_and_both_in_service() {
         explained.contains("304 of 304 compute units and 2 MiB"),
         "{explained}"
     );
-    assert_eq!(node.labels()["rocmcontract.io/feature.fp8"], "true");
+    node.until_label("rocmcontract.io/feature.fp8", "true");
 
     // Only one GPU is tested, and the other is lent as the link's far end.
     node.set_fault(136, "lossy-link every=3");
     node.retest_gpu(FIRST);
-    let contract = node.until("the bad link", |contract| {
+    node.until("a bad link between two open GPUs", |contract| {
         contract["spec"]["links"]["failed"][0]["counts"] == true
+            && contract["spec"]["offered"] == json!([FIRST, SECOND])
     });
-    assert_eq!(contract["spec"]["offered"], json!([FIRST, SECOND]));
     node.clear_faults();
     node.kill_agent();
     node.until_allocatable(2);
