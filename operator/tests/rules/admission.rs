@@ -26,9 +26,9 @@ const ENFORCE: Policy = Policy {
     unknown_images: UnknownImages::Warn,
 };
 
-/// Image `a` is approved on gfx942 and gfx90a, `b` on gfx90a, and `c` nowhere. The only nodes are gfx942 with `a`.
-fn catalog() -> Catalog {
-    let declared = |name: &str| Declared {
+/// A toolchain whose image has its name, and has been probed.
+pub fn declared(name: &str) -> Declared {
+    Declared {
         name: name.to_owned(),
         image: Image::parse(name),
         workload_images: Vec::new(),
@@ -38,7 +38,11 @@ fn catalog() -> Catalog {
         }],
         builds: Vec::new(),
         is_being_read: false,
-    };
+    }
+}
+
+/// Image `a` is approved on gfx942 and gfx90a, `b` on gfx90a, and `c` nowhere. The only nodes are gfx942 with `a`.
+fn catalog() -> Catalog {
     let approved = [
         combination("gfx942", "a"),
         combination("gfx90a", "a"),

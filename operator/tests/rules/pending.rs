@@ -3,11 +3,9 @@
 use jiff::Timestamp;
 use rocm_contract::{
     identity::Combination,
-    image::Image,
     labels::{Labels, PLATFORM, is_later_approval},
     node::Mode,
     steering::Catalog,
-    toolchains::{Declared, Observed},
 };
 use rocm_crds::{Images, pod::SlimPod};
 use rocm_operator::rules::{
@@ -20,7 +18,10 @@ use rocm_operator::rules::{
 };
 use serde_json::{Value, json};
 
-use crate::fixtures::{approving, combination, day, node, toolchain};
+use crate::{
+    admission::declared,
+    fixtures::{approving, combination, day, node},
+};
 
 fn under(driver: &str, name: &str) -> Combination {
     let mut own = combination("gfx942", name);
@@ -74,17 +75,6 @@ impl World {
     }
 
     fn catalog(&self) -> Catalog {
-        let declared = |name: &str| Declared {
-            name: name.to_owned(),
-            image: Image::parse(name),
-            workload_images: Vec::new(),
-            observed: vec![Observed {
-                toolchain: toolchain(name),
-                image_digest: None,
-            }],
-            builds: Vec::new(),
-            is_being_read: false,
-        };
         let report = node(&under(self.driver, "a"), 1);
         let toolchains = ["a", "b"].map(declared).into();
         Catalog::new(toolchains, approving(&self.approved), [&report])
